@@ -1,0 +1,1 @@
+"""Localize a warehouse robot from one camera."""

@@ -1,0 +1,3 @@
+from posefusion_ros.cli.main import main
+
+raise SystemExit(main())

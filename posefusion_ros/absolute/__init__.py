@@ -1,0 +1,1 @@
+"""Absolute pose: lookup and tracking in a Site."""

@@ -1,0 +1,1 @@
+"""Bags, dataset folders and calibration files, read into one Drive type."""

@@ -1,0 +1,1 @@
+"""Recurrent fusion of absolute and relative poses."""

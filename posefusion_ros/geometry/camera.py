@@ -1,0 +1,93 @@
+"""Camera calibrations, and the ideal pinhole view that all estimation works in."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from posefusion_ros.errors import PosefusionError
+from posefusion_ros.geometry.pose import Array
+
+WORKING_PIXELS = 640 * 480
+MAX_IMAGE_SIDE = 16384
+COEFFICIENT_COUNTS = {"plumb_bob": (0, 4, 5), "rational_polynomial": (0, 8, 12, 14), "equidistant": (0, 4)}
+
+
+@dataclass(frozen=True)
+class Camera:
+    """Intrinsics in OpenCV's convention: the first pixel's centre is at (0, 0)."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    distortion: tuple[float, ...] = ()
+    model: str = "plumb_bob"
+
+    def __post_init__(self) -> None:
+        if not (np.isfinite([self.fx, self.fy, self.cx, self.cy, *self.distortion]).all() and self.fx > 0 and self.fy > 0):
+            raise PosefusionError("the calibration has no focal length or is not finite; calibrate the camera")
+        if not (32 <= self.width <= MAX_IMAGE_SIDE and 32 <= self.height <= MAX_IMAGE_SIDE):
+            raise PosefusionError(f"the calibration is for {self.width}x{self.height}; use 32 to {MAX_IMAGE_SIDE} pixels a side")
+        if any(self.distortion) and len(self.distortion) not in COEFFICIENT_COUNTS.get(self.model, ()):
+            raise PosefusionError(
+                f"distortion model {self.model!r} with {len(self.distortion)} coefficients is not supported; "
+                "calibrate with plumb_bob (5), rational_polynomial (8) or equidistant (4)"
+            )
+
+    @property
+    def matrix(self) -> Array:
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+
+    def project(self, points: Array) -> Array:
+        """Pixels of points in the camera's frame, without distortion."""
+        return np.asarray(points[..., :2] / points[..., 2:] * (self.fx, self.fy) + (self.cx, self.cy))
+
+    def rays(self, pixels: Array) -> Array:
+        """The points at depth 1 behind undistorted pixels."""
+        rays = np.ones((*pixels.shape[:-1], 3))
+        rays[..., :2] = (pixels - (self.cx, self.cy)) / (self.fx, self.fy)
+        return rays
+
+    def contains(self, pixels: Array, margin: float = 0) -> Array:
+        u, v = pixels[..., 0], pixels[..., 1]
+        return np.asarray((u >= margin) & (u <= self.width - 1 - margin) & (v >= margin) & (v <= self.height - 1 - margin))
+
+    def resized(self, width: int, height: int) -> "Camera":
+        sx, sy = width / self.width, height / self.height
+        cx, cy = (self.cx + 0.5) * sx - 0.5, (self.cy + 0.5) * sy - 0.5
+        return Camera(width, height, self.fx * sx, self.fy * sy, cx, cy, self.distortion, self.model)
+
+
+class Rectifier:
+    """Turns a camera's images into those of `pinhole`: no distortion, and no more pixels than 640x480 has."""
+
+    def __init__(self, camera: Camera) -> None:
+        self._camera = camera
+        shrink = min(1.0, (WORKING_PIXELS / (camera.width * camera.height)) ** 0.5)
+        size = round(camera.width * shrink), round(camera.height * shrink)
+        small = camera.resized(*size)
+        matrix, self._maps = small.matrix, None
+        if camera.model == "equidistant":
+            coefficients = np.array(camera.distortion or (0.0,) * 4)
+            self._maps = cv2.fisheye.initUndistortRectifyMap(matrix, coefficients, np.eye(3), matrix, size, cv2.CV_32FC1)
+        elif any(camera.distortion):
+            coefficients = np.array(camera.distortion)
+            matrix = cv2.getOptimalNewCameraMatrix(small.matrix, coefficients, size, 0)[0]
+            self._maps = cv2.initUndistortRectifyMap(small.matrix, coefficients, np.eye(3), matrix, size, cv2.CV_32FC1)
+        self.pinhole = Camera(*size, float(matrix[0, 0]), float(matrix[1, 1]), float(matrix[0, 2]), float(matrix[1, 2]))
+
+    def __call__(self, image: Array) -> Array:
+        height, width = image.shape[:2]
+        if (width, height) != (self._camera.width, self._camera.height):
+            raise PosefusionError(
+                f"the image is {width}x{height} but the calibration is for {self._camera.width}x{self._camera.height}; "
+                "use the calibration made at this resolution"
+            )
+        if width != self.pinhole.width:
+            image = cv2.resize(image, (self.pinhole.width, self.pinhole.height), interpolation=cv2.INTER_AREA)
+        if self._maps is None:
+            return image
+        return cv2.remap(image, self._maps[0], self._maps[1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)

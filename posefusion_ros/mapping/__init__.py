@@ -1,0 +1,1 @@
+"""A Drive becomes a Site; the Site's file format."""

@@ -1,0 +1,1 @@
+"""Relative pose: optical flow and the RPR network."""

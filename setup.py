@@ -1,0 +1,51 @@
+from glob import glob
+
+from setuptools import find_packages, setup
+
+NAME = "posefusion_ros"
+NODES = ("absolute_pose", "relative_pose", "fusion", "robot_bridge", "visualizer")
+
+setup(
+    name=NAME,
+    version="0.1.0",
+    description="Localize a warehouse robot from one camera, in ROS 2.",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=find_packages(include=[NAME, f"{NAME}.*"]),
+    package_data={NAME: ["py.typed", "models/*", "config/*", "evaluation/*.html"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml"]),
+        (f"share/{NAME}/launch", glob("launch/*.launch.py")),
+        (f"share/{NAME}/config", glob("config/*")),
+    ],
+    install_requires=[
+        "matplotlib",
+        "numpy",
+        "opencv-python-headless",
+        "poselib",
+        "psutil",
+        "pyyaml",
+        "rosbags",
+        "rosbags-image",
+        "scipy",
+        "torch",
+        "tqdm",
+    ],
+    extras_require={
+        "sim": ["numba"],
+        # Real rclpy for machines with no ROS. A robot uses its own.
+        "ros": [
+            "ros-rclpy[fastrtps]",
+            "ros-diagnostic-msgs",
+            "ros-geometry-msgs",
+            "ros-nav-msgs",
+            "ros-sensor-msgs",
+            "ros-std-srvs",
+        ],
+        "test": ["evo", "hypothesis", "mypy", "pytest", "ruff", "types-PyYAML"],
+    },
+    entry_points={
+        "console_scripts": [f"posefusion = {NAME}.cli.main:main", *(f"{node} = {NAME}.nodes.{node}:main" for node in NODES)]
+    },
+)
