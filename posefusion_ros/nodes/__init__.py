@@ -1,1 +1,7 @@
 """The ROS 2 nodes: the only code that imports ROS."""
+
+import os
+
+# Set before NumPy or torch loads. Each node is one of several on a small computer, and a spinning pool steals a core.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")

@@ -1,0 +1,41 @@
+"""A node's life: start, spin, and end with one line or none."""
+
+import gc
+import signal
+from collections.abc import Callable
+
+import cv2
+import rclpy
+from rclpy.executors import ExternalShutdownException
+from rclpy.logging import get_logger
+from rclpy.node import Node
+
+from posefusion_ros.errors import PosefusionError
+
+
+def run_node(make_node: Callable[[], Node]) -> int:
+    """Spin a node until it is interrupted or raises SystemExit, and return the exit status."""
+    cv2.setNumThreads(1)
+    rclpy.init()
+    node = None
+    try:
+        node = make_node()
+        # What is loaded by now stays for good; a full collection that walked it would stall a frame.
+        gc.freeze()
+        rclpy.spin(node)
+    except (KeyboardInterrupt, ExternalShutdownException):
+        pass
+    except (PosefusionError, OSError) as error:
+        get_logger("posefusion").fatal(" ".join(str(error).split()))
+        return 1
+    except Exception:
+        # A signal shuts the context down under whichever call is running, and that call then fails.
+        if rclpy.ok():
+            raise
+    finally:
+        # Under a launch file Ctrl-C arrives twice: from the terminal, and forwarded.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        if node is not None:
+            node.destroy_node()
+        rclpy.try_shutdown(uninstall_handlers=False)
+    return 0
