@@ -1,0 +1,103 @@
+"""A drive that is rendered on demand."""
+
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.random import Generator
+
+from posefusion_ros.drives.drive import Drive, Frame
+from posefusion_ros.geometry.camera import Camera, Rectifier
+from posefusion_ros.geometry.pose import Array, Pose, invert, to_step
+from posefusion_ros.geometry.trajectory import Trajectory
+from posefusion_ros.simulation import conditions
+from posefusion_ros.simulation.layouts import build_scene
+from posefusion_ros.simulation.optics import Optics
+from posefusion_ros.simulation.renderer import Box, Renderer
+from posefusion_ros.simulation.rig import Rig
+from posefusion_ros.simulation.scenario import Scenario
+
+__all__ = ["Scenario", "SimulatedDrive"]
+
+FIRST_STAMP = 1_700_000_000 * 10**9
+WHEEL_PERIOD_NS = 20_000_000
+
+
+class SimulatedDrive(Drive):
+    """The same scenario gives the same images, in any order and from any number of threads."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+        self.path = Path(f"simulated-{scenario.layout}-{scenario.site_seed}-{scenario.drive_seed}")
+        self._optics = Optics(scenario)
+        self.camera = self._optics.camera
+        self.scene = scene = build_scene(scenario.site_seed, scenario.layout, scenario.size)
+        conditions.change_stock(scene, self._random("stock"), scenario.stock_changed)
+        scene.light *= scenario.light
+        scene.vary_light(self._random("light"), scenario.uneven_light)
+        absorbers = conditions.place_absorbers(scene, self._random("absorbers"), scenario.absorbers)
+        self.rig = Rig(scenario, scene, self._random(scenario.motion), absorbers)
+        self.base_from_camera = self.rig.base_from_camera
+        steps = np.arange(0, len(self) / scenario.rate + conditions.STEP, conditions.STEP)
+        camera_track = (self.rig.map_from_base(steps) @ self.base_from_camera)[:, :2, 3]
+        self._traffic = conditions.Traffic(scene, self._random("traffic"), scenario.moving_objects, camera_track)
+        self._renderer = Renderer(scene.fixtures + scene.stock, scene.textures, scene.light, scene.extent)
+
+    def __len__(self) -> int:
+        return self.scenario.frame_count
+
+    def stamps(self) -> Array:
+        # Whole microseconds, which every text format keeps.
+        return FIRST_STAMP + 1000 * np.round(np.arange(len(self)) * 1e6 / self.scenario.rate).astype(np.int64)
+
+    def frames(self, only: Collection[int] | None = None) -> Iterator[Frame]:
+        wanted = None if only is None else set(only)
+        return (self.frame(stamp) for stamp in self.stamps().tolist() if wanted is None or stamp in wanted)
+
+    def reference(self) -> Trajectory:
+        return Trajectory(self.stamps(), self.base_reference().poses @ self.base_from_camera)
+
+    def base_reference(self) -> Trajectory:
+        """The true `map_from_base` at each image."""
+        return Trajectory(self.stamps(), self.rig.map_from_base(_seconds(self.stamps())))
+
+    def wheel_odometry(self) -> Trajectory:
+        """The drifting `odom_from_base` at 50 Hz, from the first image to the last or just after."""
+        stamps = np.arange(FIRST_STAMP, self.stamps()[-1] + WHEEL_PERIOD_NS + 1, WHEEL_PERIOD_NS)
+        return Trajectory(stamps, self.rig.odom_from_base(_seconds(stamps)))
+
+    def frame(self, stamp: int) -> Frame:
+        scenario, canvas, seconds = self.scenario, self._optics.canvas, float(_seconds(stamp))
+        if 0 <= seconds - scenario.blackout_start < scenario.blackout_seconds:
+            grey = np.full((canvas.height, canvas.width), 3, np.float32)
+        else:
+            (opening, middle, closing), moving = self._exposure(seconds)
+            grey, inverse_depth = self._renderer.render(canvas, middle, moving)
+            if scenario.exposure:
+                grey = self._optics.blur(grey, inverse_depth, to_step(invert(opening) @ closing))
+        return Frame(stamp, self._optics.record(grey, int(self._random(f"noise {stamp}").integers(2**32))))
+
+    @cached_property
+    def pinhole(self) -> Camera:
+        """The undistorted view, as `Rectifier` makes it."""
+        return Rectifier(self.camera).pinhole
+
+    def depth(self, stamp: int) -> Array:
+        """Metres along the optical axis at the centre of each pixel of `pinhole`."""
+        (_, map_from_camera, _), moving = self._exposure(float(_seconds(stamp)))
+        return self._renderer.depth(self.pinhole, map_from_camera, moving)
+
+    def _exposure(self, seconds: float) -> tuple[Pose, list[Box]]:
+        """The camera's poses at the start, middle and end of an exposure, and the moving objects."""
+        times = seconds + self.scenario.exposure * np.array([-0.5, 0, 0.5])
+        poses = self.rig.map_from_base(times, self.rig.stretch(np.full(3, seconds))) @ self.base_from_camera
+        return poses, self._traffic.boxes(seconds, poses[1, :2, 3])
+
+    def _random(self, purpose: str) -> Generator:
+        """A stream for each purpose, so that changing one condition leaves the others as they were."""
+        return np.random.default_rng([self.scenario.site_seed, self.scenario.drive_seed, *purpose.encode()])
+
+
+def _seconds(stamps: Array | int) -> Array:
+    return np.asarray((stamps - FIRST_STAMP) / 1e9)

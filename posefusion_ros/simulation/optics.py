@@ -1,0 +1,66 @@
+"""What lies between the ideal picture and the recorded one: motion blur, the lens and the sensor."""
+
+import cv2
+import numpy as np
+
+from posefusion_ros.geometry.camera import Camera
+from posefusion_ros.geometry.pose import Array
+from posefusion_ros.simulation import raster
+from posefusion_ros.simulation.scenario import Scenario
+
+SOFTNESS = 0.55
+"""Standard deviation of the lens's blur, in pixels."""
+MOST_BLUR_PASSES = 6
+
+
+class Optics:
+    """`camera` is the calibration of the recorded images; `canvas` is the pinhole to render, which covers all they show."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        width, height = scenario.width, scenario.height
+        focal = round(width / 2 / float(np.tan(np.radians(scenario.field_of_view) / 2)), 3)
+        # Off-centre and not quite square, like a real camera, so that code which assumes otherwise shows an error.
+        self.camera = self.canvas = Camera(width, height, focal, round(focal * 1.003, 3), width * 0.504, height * 0.492)
+        self._noise, self._lens = scenario.noise, None
+        if scenario.distortion:
+            self._bend(scenario.distortion)
+        self._grid = np.mgrid[: self.canvas.height, : self.canvas.width][::-1].astype(np.float32)
+
+    def _bend(self, share: float) -> None:
+        ideal = self.camera
+        bent = ideal.rays(np.dstack(np.meshgrid(np.arange(ideal.width), np.arange(ideal.height))))[..., :2]
+        radii = np.linalg.norm(bent, axis=-1, keepdims=True)
+        straight = np.linspace(0, radii.max() / (1 + share), 4096)
+        k1 = float(share / straight[-1] ** 2)
+        stretch = 1 + k1 * straight**2
+        pixels = bent / np.interp(radii, straight * stretch, stretch) * (ideal.fx, ideal.fy)
+        origin = np.floor(pixels.min(axis=(0, 1))) - 1
+        width, height = map(int, pixels.max(axis=(0, 1)) - origin + 3)
+        self.camera = Camera(ideal.width, ideal.height, ideal.fx, ideal.fy, ideal.cx, ideal.cy, (k1, 0.0, 0.0, 0.0, 0.0))
+        self.canvas = Camera(width, height, ideal.fx, ideal.fy, -origin[0], -origin[1])
+        self._lens = np.moveaxis(pixels - origin, -1, 0).astype(np.float32, order="C")
+
+    def blur(self, grey: Array, inverse_depth: Array, step: Array) -> Array:
+        """Smear each pixel along its path while the camera makes `step`, half before the image's stamp and half after."""
+        canvas = self.canvas
+        intrinsics = np.array([canvas.fx, canvas.fy, canvas.cx, canvas.cy], np.float32)
+        flow = raster.image_motion(inverse_depth, intrinsics, step.astype(np.float32))
+        longest = np.quantile(np.hypot(*flow[:, ::16, ::16]), 0.95)
+        # Each pass averages two copies half as far apart as the last, so n passes spread 2**n copies evenly.
+        for index in range(min(MOST_BLUR_PASSES, int(np.log2(max(longest, 1))))):
+            ahead, behind = (
+                _resample(grey, [cv2.scaleAdd(flow[axis], sign * 0.5 ** (index + 2), self._grid[axis]) for axis in (0, 1)])
+                for sign in (1, -1)
+            )
+            grey = cv2.addWeighted(ahead, 0.5, behind, 0.5, 0)
+        return grey
+
+    def record(self, grey: Array, seed: int) -> Array:
+        grey = cv2.GaussianBlur(grey, (3, 3), SOFTNESS, borderType=cv2.BORDER_REPLICATE)
+        if self._lens is not None:
+            grey = _resample(grey, self._lens)
+        return np.asarray(raster.digitize(grey, float(self._noise), seed))
+
+
+def _resample(grey: Array, places: Array | list[Array]) -> Array:
+    return cv2.remap(grey, places[0], places[1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)

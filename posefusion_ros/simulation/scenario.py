@@ -1,0 +1,67 @@
+"""What to simulate. Kept apart from the renderer, so that the command line can list it without importing numba."""
+
+from dataclasses import dataclass
+
+from posefusion_ros.errors import PosefusionError
+from posefusion_ros.settings import Settings, setting
+
+SEEDS = (0, 2**32 - 1)
+SIZES = {"hall": (10.0, 80.0), "aisles": (12.0, 60.0), "room": (3.5, 8.0)}
+
+
+@dataclass(frozen=True)
+class Scenario(Settings):
+    site_seed: int = setting(1, "Seed of the building and its stock.", SEEDS)
+    drive_seed: int = setting(1, "Seed of the route, the conditions and the noise.", SEEDS)
+    layout: str = setting("hall", "Open floor with racks around it, identical aisles, or desk scale.", choices=tuple(SIZES))
+    size: float = setting(0.0, "Length of the building in metres; 0 lets the site seed choose.", (0.0, 80.0))
+
+    seconds: float = setting(30.0, "Length of the drive.", (0.1, 7200.0))
+    rate: float = setting(23.0, "Images a second.", (1.0, 60.0))
+    motion: str = setting(
+        "robot",
+        "A mapping drive, a route with stops and turns on the spot, one at constant speed, or a shaky walk.",
+        choices=("survey", "robot", "steady", "handheld"),
+    )
+    speed: float = setting(1.0, "Cruising speed in metres a second; a quarter of it in a room.", (0.1, 3.0))
+
+    width: int = setting(640, "Image width in pixels.", (64, 2048))
+    height: int = setting(480, "Image height in pixels.", (64, 2048))
+    field_of_view: float = setting(65.0, "Horizontal field of view in degrees, before distortion.", (30.0, 120.0))
+    distortion: float = setting(
+        0.0, "Share by which the lens moves the image's corners outwards; barrel is below 0.", (-0.2, 0.2)
+    )
+    exposure: float = setting(0.0, "Seconds the shutter is open, which blurs along the camera's motion.", (0.0, 0.05))
+    noise: float = setting(1.5, "Standard deviation of the sensor's noise at mid-grey, in grey levels.", (0.0, 30.0))
+
+    mount_x: float = setting(0.0, "Metres that the camera sits ahead of the base.", (-0.5, 0.5))
+    mount_y: float = setting(0.0, "Metres that the camera sits left of the base.", (-0.5, 0.5))
+    mount_z: float = setting(0.7, "The camera's height in metres; rooms and handheld motion add to it.", (0.2, 1.5))
+    mount_roll: float = setting(0.0, "The camera's roll in degrees.", (-180.0, 180.0))
+    mount_pitch: float = setting(-5.0, "Degrees that the camera looks down; a room adds 25.", (-60.0, 60.0))
+    mount_yaw: float = setting(0.0, "Degrees that the camera looks left; 180 faces backwards.", (-180.0, 180.0))
+    wheel_scale_error: float = setting(0.02, "Share by which wheel odometry overstates distance.", (-0.5, 0.5))
+    wheel_heading_drift: float = setting(1.0, "Degrees that wheel odometry turns left for each metre driven.", (-20.0, 20.0))
+
+    stock_changed: float = setting(0.0, "Share of the stock that is swapped or taken away.", (0.0, 1.0))
+    light: float = setting(1.0, "Brightness, as a multiple of the site's own.", (0.05, 2.0))
+    uneven_light: float = setting(0.0, "Most that the light changes from place to place, as a share.", (0.0, 0.9))
+    absorbers: int = setting(0, "Number of free-standing black walls.", (0, 12))
+    moving_objects: int = setting(0, "Number of objects that move about the floor.", (0, 20))
+    kidnaps: int = setting(0, "Number of jumps to another place, evenly spaced in time.", (0, 100))
+    blackout_start: float = setting(0.0, "Seconds into the drive at which the image goes black.", (0.0, 7200.0))
+    blackout_seconds: float = setting(0.0, "How long the image stays black.", (0.0, 7200.0))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        least, most = SIZES[self.layout]
+        if self.size and not least <= self.size <= most:
+            raise PosefusionError(f"size is {self.size}; for the {self.layout} layout give {least} to {most}, or 0")
+        if self.kidnaps >= self.frame_count:
+            raise PosefusionError(f"{self.kidnaps} kidnaps do not fit between {self.frame_count} images; simulate more seconds")
+        if self.blackout_seconds and self.blackout_start >= self.seconds:
+            raise PosefusionError(f"blackout_start is {self.blackout_start}; give a time within the drive's {self.seconds} s")
+
+    @property
+    def frame_count(self) -> int:
+        return max(1, round(self.seconds * self.rate))
