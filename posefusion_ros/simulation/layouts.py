@@ -22,7 +22,7 @@ class Line:
     yaw: float
     length: float
 
-    def box(self, start: tuple[float, float, float], size: tuple[float, float, float], texture: int, albedo: float = 1.0) -> Box:
+    def box(self, start: tuple[float, ...], size: tuple[float, ...], texture: int, albedo: float = 1.0) -> Box:
         along, left, up = (corner + side / 2 for corner, side in zip(start, size, strict=True))
         cos, sin = np.cos(self.yaw), np.sin(self.yaw)
         return Box((self.x + cos * along - sin * left, self.y + sin * along + cos * left, up), size, texture, albedo, self.yaw)

@@ -4,11 +4,21 @@ A rectangle is seen through one 3x3 matrix, which takes a pixel (x, y, 1) to (s,
 0 to 1 across the rectangle. That needs no clipping, and gives the edge tests, the depth test and the texture's place.
 """
 
+from typing import Any
+
 import numpy as np
-from numba import njit
 from numpy import float32, int32, uint32, uint64
 
+from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.pose import Array
+
+try:
+    from numba import njit
+except ImportError as error:
+    raise PosefusionError(f"the simulator needs numba ({error}); run: pip install numba") from None
+
+Scalar = Any
+"""A 32-bit number in compiled code."""
 
 SAMPLES = 16
 # No two samples share a row or a column, so upright and level edges are placed to 1/16 pixel. Their mean is the centre.
@@ -58,7 +68,7 @@ def project(frames: Array, pixel_from_map: Array, width: int, height: int) -> tu
 
 
 @inlined
-def _narrow(left: float, right: float, per_x: float, per_y: float, at_zero: float) -> tuple[float, float]:
+def _narrow(left: Scalar, right: Scalar, per_x: Scalar, per_y: Scalar, at_zero: Scalar) -> tuple[Scalar, Scalar]:
     """Narrow a span to the pixels that can have a sample on the inner side of one edge."""
     reach = at_zero + HALF * (abs(per_x) + abs(per_y))
     crossing = -reach / (per_x if per_x != 0 else float32(1e-20))
@@ -66,7 +76,7 @@ def _narrow(left: float, right: float, per_x: float, per_y: float, at_zero: floa
 
 
 @inlined
-def _bilinear(texels: Array, start: int, side: int, level_u: int, level_v: int, u: float, v: float) -> float:
+def _bilinear(texels: Array, start: int, side: int, level_u: Scalar, level_v: Scalar, u: Scalar, v: Scalar) -> Scalar:
     wide, high = side >> level_u, side >> level_v
     # Shifted by one period, so that truncation rounds down.
     x, y = (u + ONE) * float32(wide) - HALF, (v + ONE) * float32(high) - HALF
@@ -82,7 +92,7 @@ def _bilinear(texels: Array, start: int, side: int, level_u: int, level_v: int, 
 
 
 @inlined
-def _level(squared_footprint: float, most: float) -> float:
+def _level(squared_footprint: Scalar, most: Scalar) -> Scalar:
     """log2 of the footprint, read off the float's bits: piecewise linear, and continuous."""
     return min(max(float32(float32(squared_footprint).view(int32)) * float32(0.5**24) - float32(63.5), ZERO), most)
 

@@ -27,8 +27,8 @@ SHADING = np.array([0.11, 0.05, 0.15])
 
 
 class Box(NamedTuple):
-    centre: tuple[float, float, float]
-    size: tuple[float, float, float]
+    centre: tuple[float, ...]
+    size: tuple[float, ...]
     texture: int
     albedo: float = 1.0
     yaw: float = 0.0
@@ -86,7 +86,7 @@ class Renderer:
 
 def _pyramid(texture: Array) -> Array:
     """The texture at every pair of halved width and halved height, so that a slanted face stays sharp along its other axis."""
-    levels = texture.astype(np.float32)
+    levels: Array = texture.astype(np.float32)
     for _ in range(2):
         halves = [levels]
         while len(halves[-1]) > 1:

@@ -65,3 +65,9 @@ class Scenario(Settings):
     @property
     def frame_count(self) -> int:
         return max(1, round(self.seconds * self.rate))
+
+
+@dataclass(frozen=True)
+class BagSettings(Settings):
+    storage: str = setting("mcap", "A bag's storage format.", choices=("mcap", "sqlite3"))
+    images: str = setting("compressed", "A bag's images: JPEG or mono8.", choices=("compressed", "raw"))
