@@ -51,7 +51,7 @@ class Camera:
         rays[..., :2] = (pixels - (self.cx, self.cy)) / (self.fx, self.fy)
         return rays
 
-    def contains(self, pixels: Array, margin: float = 0) -> Array:
+    def contains(self, pixels: Array, margin: float | Array = 0) -> Array:
         u, v = pixels[..., 0], pixels[..., 1]
         return np.asarray((u >= margin) & (u <= self.width - 1 - margin) & (v >= margin) & (v <= self.height - 1 - margin))
 

@@ -1,0 +1,48 @@
+"""SIFT features, and matching between sets of them."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from posefusion_ros.geometry.camera import Camera
+from posefusion_ros.geometry.pose import Array
+from posefusion_ros.geometry.projection import unit
+
+MAX_FEATURES = 1000
+
+
+@dataclass(frozen=True)
+class Features:
+    seen: Array
+    """On the plane z = 1."""
+    noise: Array
+    """One standard deviation of `seen`."""
+    sift: Array
+
+    @property
+    def descriptors(self) -> Array:
+        """RootSIFT, of unit length."""
+        return unit(np.sqrt(self.sift, dtype=np.float32))
+
+
+def extract_features(camera: Camera, image: Array) -> Features:
+    # SIFT's threshold is absolute, so a dim image is brought to a common brightness first.
+    brightened = cv2.convertScaleAbs(image, alpha=float(np.clip(120 / (cv2.mean(image)[0] + 1), 1, 6)))
+    keypoints, sift = cv2.SIFT.create(MAX_FEATURES, contrastThreshold=0.015).detectAndCompute(brightened, None)
+    # OpenCV's doubling of the image moves every keypoint by a quarter of a pixel.
+    pixels = np.array([keypoint.pt for keypoint in keypoints]).reshape(-1, 2) - 0.25
+    noise = (0.25 + 0.06 * np.array([keypoint.size for keypoint in keypoints])) / camera.fx
+    return Features(camera.rays(pixels)[:, :2], noise, sift.astype(np.uint8) if keypoints else np.empty((0, 128), np.uint8))
+
+
+def clear_winners(similarity: Array, ratio: float) -> tuple[Array, Array]:
+    """The rows whose best column passes Lowe's ratio test, and those columns. Similarities are cosines."""
+    if min(similarity.shape) < 2:
+        return np.empty(0, int), np.empty(0, int)
+    rows, best = np.arange(len(similarity)), similarity.argmax(1)
+    first = similarity[rows, best]
+    similarity[rows, best] = -1
+    clear = 1 - first < ratio**2 * (1 - similarity.max(1))
+    similarity[rows, best] = first
+    return rows[clear], best[clear]

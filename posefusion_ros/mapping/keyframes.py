@@ -1,0 +1,65 @@
+"""Choosing the frames that a map is built from."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from posefusion_ros.drives.drive import Drive, Frame
+from posefusion_ros.errors import PosefusionError
+from posefusion_ros.geometry.camera import Camera, Rectifier
+from posefusion_ros.geometry.pose import Array, Pose, separation
+from posefusion_ros.geometry.trajectory import Trajectory
+from posefusion_ros.mapping.features import Features, extract_features
+from posefusion_ros.mapping.site import view_coordinates
+from posefusion_ros.threads import ahead
+
+
+@dataclass(frozen=True)
+class Keyframe:
+    stamp: int
+    camera: Camera
+    image: Array
+    features: Features
+    reference: Pose
+
+
+def posed_frames(drive: Drive) -> Trajectory:
+    """The reference poses at the images' stamps."""
+    stamps = drive.stamps()
+    poses, known = drive.reference().at(stamps)
+    if known.sum() < 3:
+        raise PosefusionError(
+            f"only {known.sum()} of the {len(stamps)} images of {drive.path} fall within its reference poses; "
+            "record both on one clock"
+        )
+    return Trajectory(stamps[known], poses[known])
+
+
+def choose_keyframes(routes: Sequence[Trajectory], depth: float, spacing: float) -> list[Trajectory]:
+    """Views `spacing` apart, taking the slowest frames first: they are sharpest, and suffer least from clock offsets."""
+    views = view_coordinates(np.concatenate([route.poses for route in routes]), depth)
+    speeds = np.concatenate([_speeds(route, depth) for route in routes])
+    tree, covered, chosen = cKDTree(views), np.zeros(len(views), bool), np.zeros(len(views), bool)
+    for index in np.argsort(speeds, kind="stable"):
+        if not covered[index]:
+            chosen[index], covered[tree.query_ball_point(views[index], spacing)] = True, True
+    masks = np.split(chosen, np.cumsum([len(route) for route in routes])[:-1])
+    return [Trajectory(route.stamps[mask], route.poses[mask]) for route, mask in zip(routes, masks, strict=True)]
+
+
+def _speeds(route: Trajectory, depth: float) -> Array:
+    metres, radians = separation(route.poses[1:], route.poses[:-1])
+    between = (metres / depth + radians) / np.diff(route.stamps)
+    return np.asarray(np.maximum(np.append(between, between[-1]), np.insert(between, 0, between[0])))
+
+
+def read_keyframes(drive: Drive, chosen: Trajectory) -> Iterator[Keyframe]:
+    rectify, poses = Rectifier(drive.camera), dict(zip(chosen.stamps.tolist(), chosen.poses, strict=True))
+
+    def describe(frame: Frame) -> Keyframe:
+        image = rectify(frame.image)
+        return Keyframe(frame.stamp, rectify.pinhole, image, extract_features(rectify.pinhole, image), poses[frame.stamp])
+
+    return ahead(describe, drive.frames(poses.keys()))
