@@ -19,10 +19,10 @@ SWAY = {
     "steady": (),
     "robot": FLOOR_RUMBLE,
     # Looking from side to side while driving straight gives the map its parallax.
-    "survey": (*FLOOR_RUMBLE, (3, 0.45, 0.13)),
+    "survey": (*FLOOR_RUMBLE, (3, 0.65, 0.12)),
     "handheld": (
         *((0, 0.03, 0.8), (1, 0.03, 0.9), (2, 0.025, 1.8), (2, 0.12, 0.12)),
-        *((3, 0.45, 0.22), (4, 0.16, 0.27), (5, 0.1, 0.2)),
+        *((3, 0.45, 0.22), (3, 0.12, 0.6), (4, 0.16, 0.27), (5, 0.1, 0.2)),
         *((axis, size, hertz) for axis in (3, 4, 5) for size, hertz in ((0.025, 1.2), (0.004, 4.0))),
     ),
 }

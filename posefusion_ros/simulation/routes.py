@@ -12,12 +12,17 @@ TICK = 0.02
 EASING = 0.2
 """Seconds over which speed and turn rate change."""
 CANDIDATES = 40
+TOUR_RADIUS = 1.1
+LONGEST_RUN = 10.0
 HEADING_BINS = 8
 NO_ROOM = "the simulated robot has no room to move; give a larger size, fewer absorbers or a smaller mount_x and mount_y"
 
 
 class Planner:
-    """Joins legs, each a turn and then a straight run to a random goal. A survey picks the legs that show it most that is new."""
+    """Joins legs, each a turn and then a straight run to a goal.
+
+    Goals are random. A survey first tours the site in both directions, and then picks the goals that show it most that is new.
+    """
 
     def __init__(self, scene: Scene, rng: Generator, obstacles: Array, overhang: float, motion: str, speed: float) -> None:
         """`overhang` is how far from the route the camera can be."""
@@ -34,10 +39,31 @@ class Planner:
         self._cell = max(2.5 * scene.scale, 0 if scene.twin_pitch else scene.length / 7)
         cells = int(scene.extent / self._cell) + 1
         self._visits = np.zeros((cells, cells, HEADING_BINS))
+        self._tour = self._plan_tour() if motion == "survey" else []
+
+    def _plan_tour(self) -> list[Array]:
+        """Rows of x, y and heading: through each aisle and back, or round an open floor and the other way round its middle."""
+        least, most = self._floors[:, :2], self._floors[:, 2:]
+        middles = (least + most) / 2
+        if self._scene.twin_pitch:
+            ends = middles[-2:, 0]
+            corners = [(x, y) for aisle, y in enumerate(middles[:-2, 1]) for x in ends[:: -1 if aisle % 2 else 1]]
+            corners += corners[-2::-1]
+        else:
+            x, y = most[0] * self._rng.uniform(0.8, 0.92, 2)
+            corners = [(-x, -y), (x, -y), (x, y), (-x, y), (-x, -0.6 * y)]
+            corners += [(0.6 * x * i, 0.6 * y * j) for i, j in ((1, 1), (1, -1), (-1, -1), (-1, 1), (1, 1))]
+        path = np.array(corners) * self._rng.choice([-1, 1], 2)
+        headings = np.arctan2(*np.diff(path, axis=0).T[::-1])
+        # Each leg stops short of its corner, to leave room for the turn.
+        goals = path[1:] - TOUR_RADIUS * self._scene.scale * _direction(headings)
+        return [np.append(path[0], headings[0]), *np.column_stack([goals, headings])]
 
     def start(self, away_from: Array | None = None) -> Array:
         """A place to begin. After a kidnap it is far from the last one: the same spot in a twin aisle, if there is one."""
         places = np.column_stack([self._goals(200), self._rng.uniform(-np.pi, np.pi, 200)])
+        if self._tour and away_from is None:
+            places[0] = self._tour.pop(0)
         places = places[self._clear(places)]
         if not len(places):
             raise PosefusionError(NO_ROOM)
@@ -54,6 +80,7 @@ class Planner:
         legs, planned = [start[None]], 1
         while planned < ticks + lead:
             legs.append(self._next_leg(legs[-1][-1]))
+            self._visits[self._bins(legs[-1])] += 1
             if self._motion in ("robot", "handheld") and self._rng.random() < 0.25:
                 legs[-1] = np.pad(legs[-1], ((0, round(self._rng.uniform(0.8, 2) / TICK)), (0, 0)), "edge")
             planned += len(legs[-1])
@@ -63,6 +90,12 @@ class Planner:
 
     def _next_leg(self, start: Array) -> Array:
         rng, pace = self._rng, self._speed
+        while self._tour:  # A goal that can't be reached is left out.
+            goal = self._tour.pop(0)[:2]
+            for share in (1, 0.5, 0):
+                leg = self._leg(start, goal, share * TOUR_RADIUS * self._scene.scale, pace)
+                if leg is not None and self._clear(leg).all():
+                    return leg
         if self._motion in ("robot", "handheld"):
             pace *= rng.uniform(0.75, 1.2)
         on_the_spot = self._motion in ("robot", "handheld") and rng.random() < 0.3
@@ -70,16 +103,21 @@ class Planner:
         for radius in [0] * 10 if on_the_spot else [widest, widest, widest / 2, widest / 2, widest / 4] + [0] * 10:
             legs = []
             for goal in self._goals(CANDIDATES):
+                if not self._scene.twin_pitch:
+                    goal += (start[:2] - goal) * max(0, 1 - LONGEST_RUN / float(np.linalg.norm(goal - start[:2])))
                 leg = self._leg(start, goal, radius, pace)
                 if leg is not None and self._clear(leg).all() and (not radius or self._can_go_on(leg[-1])):
-                    if self._motion != "survey":
+                    # Among aisles a route with no taste for the new would stay in the corridors that cross them.
+                    if self._motion != "survey" and not self._scene.twin_pitch:
                         return leg
                     legs.append(leg)
             if legs:
-                best = max(legs, key=lambda leg: np.mean(1 / (1 + self._visits[self._bins(leg)]) ** 2) * len(leg) ** 0.2)
-                self._visits[self._bins(best)] += 1
-                return best
+                return max(legs, key=self._novelty)
         raise PosefusionError(NO_ROOM)
+
+    def _novelty(self, leg: Array) -> float:
+        x, y, heading = self._bins(leg)
+        return float(np.mean(1 / (1 + self._visits[x, y].sum(axis=1) + 4 * self._visits[x, y, heading])))
 
     def _leg(self, start: Array, goal: Array, radius: float, pace: float) -> Array | None:
         heading = start[2]
@@ -90,7 +128,7 @@ class Planner:
             return None
         run = np.sqrt(dx**2 + dy**2 - radius**2)
         turn = (side * (np.arctan2(dy, dx) - heading) + np.arctan2(radius, run)) % (2 * np.pi)
-        turn_rate = {"survey": 0.7, "robot": 0.9, "handheld": 1.8, "steady": np.inf if radius else 0.9}[self._motion]
+        turn_rate = {"survey": 0.7, "robot": 0.9, "handheld": 2.2, "steady": np.inf if radius else 0.9}[self._motion]
         turn_rate = min(turn_rate, pace / radius) if radius else turn_rate
         turning = turn / turn_rate
         times = np.arange(TICK, turning + run / pace + TICK, TICK)

@@ -26,7 +26,10 @@ class Scene:
     fixtures: list[Box] = field(default_factory=list)
     stock: list[Box] = field(default_factory=list)
     floors: list[tuple[float, float, float, float]] = field(default_factory=list)
-    """Clear floor as rectangles (least x, least y, most x, most y), which overlap where they join."""
+    """Clear floor as rectangles (least x, least y, most x, most y), which overlap where they join.
+
+    It is one open floor, or the aisles in order and then the two corridors that cross their ends.
+    """
     twin_pitch: float = 0.0
     """Metres along y from an aisle to its twin."""
     light: Array = field(default_factory=lambda: np.ones((LIGHTMAP_CELLS, LIGHTMAP_CELLS)))
