@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import yaml
@@ -20,7 +21,13 @@ def make_camera(width: int, height: int, matrix: Iterable[float], distortion: It
     return Camera(width, height, k[0], k[4], k[2], k[5], tuple(float(value) for value in distortion), model)
 
 
-def read_calibration(path: Path) -> Camera:
+def rectified_camera(raw: Camera, projection: Iterable[float]) -> Camera:
+    """The camera of the images that image_proc has undistorted; `projection` is P, row by row."""
+    p = np.array([float(value) for value in projection]).reshape(3, 4)
+    return make_camera(raw.width, raw.height, (p[:, :3] if p.any() else raw.matrix).ravel(), (), "")
+
+
+def read_calibration(path: Path, rectified: bool = False) -> Camera:
     mend = "give a ROS camera YAML file, as camera_calibration writes it"
     try:
         # Every value is read as text: YAML 1.1 would take 0640 for octal and 1e-05 for a word.
@@ -29,14 +36,23 @@ def read_calibration(path: Path) -> Camera:
         raise PosefusionError(f"{path} is not valid YAML ({' '.join(str(error).split())}); {mend}") from None
     try:
         size = int(fields["image_width"]), int(fields["image_height"])
-        matrix, distortion = fields["camera_matrix"]["data"], fields["distortion_coefficients"]["data"]
-        return make_camera(*size, matrix, distortion, fields.get("distortion_model", ""))
+        matrix, distortion = _numbers(fields, "camera_matrix"), _numbers(fields, "distortion_coefficients")
+        camera = make_camera(*size, matrix, distortion, fields.get("distortion_model", "").lower())
+        return rectified_camera(camera, _numbers(fields, "projection_matrix")) if rectified else camera
     except KeyError as error:
         raise PosefusionError(f"{path} has no {error.args[0]}; {mend}") from None
-    except (TypeError, ValueError) as error:
+    except (AttributeError, TypeError, ValueError) as error:
         raise PosefusionError(f"{path} is not a calibration ({error}); {mend}") from None
     except PosefusionError as error:
         raise PosefusionError(f"{path}: {error}") from None
+
+
+def _numbers(fields: dict[str, Any], name: str) -> list[float]:
+    data, rows, columns = fields[name]["data"], fields[name].get("rows"), fields[name].get("cols")
+    # Decimal commas would split each number in two.
+    if not isinstance(data, list) or (rows and columns and len(data) != int(rows) * int(columns)):
+        raise ValueError(f"the data of {name} is not a list of as many numbers as its rows and cols say")
+    return [float(value) for value in data]
 
 
 def write_calibration(path: Path, camera: Camera) -> None:

@@ -25,7 +25,7 @@ class Drive(ABC):
 
     @abstractmethod
     def __len__(self) -> int:
-        """The number of images, known without reading them."""
+        """The number of images, known without reading them. Some may turn out to be repeated or corrupt."""
 
     @abstractmethod
     def stamps(self) -> Array:

@@ -1,5 +1,6 @@
 """ROS messages as the package's own types. Messages from a bag and from rclpy are taken alike."""
 
+import re
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
@@ -9,8 +10,9 @@ import numpy as np
 from rosbags.image import ImageError, image_to_cvimage
 from rosbags.image.image import convert_color, to_cvtype
 
-from posefusion_ros.drives.calibration import make_camera
+from posefusion_ros.drives.calibration import make_camera, rectified_camera
 from posefusion_ros.drives.images import SensorDepth, decode_grey
+from posefusion_ros.drives.pose_rows import are_poses
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array, Pose, from_quaternion
@@ -21,6 +23,11 @@ PLAIN_ENCODINGS = {"8UC1": "mono8", "8UC3": "bgr8", "8UC4": "bgra8", "16UC1": "m
 def stamp_of(message: Any) -> int:
     """The header's stamp in nanoseconds."""
     return int(message.header.stamp.sec) * 10**9 + int(message.header.stamp.nanosec)
+
+
+def is_rectified(image_topic: str) -> bool:
+    """Whether the topic's name says that its distortion is already removed, as in image_rect_color."""
+    return re.search(r"(^|[/_])rect(ified)?([/_]|$)", image_topic) is not None
 
 
 def pose_values(message: Any) -> tuple[float, ...]:
@@ -40,21 +47,15 @@ def pose_of(message: Any) -> Pose:
     return from_quaternion(values[:3], values[3:])
 
 
-def are_poses(values: Array) -> Array:
-    return np.asarray(np.isfinite(values).all(axis=-1) & (abs(np.linalg.norm(values[..., 3:], axis=-1) - 1) < 0.05))
-
-
 def camera_from_info(info: Any, rectified: bool = False) -> Camera:
     """The camera of the raw images or, if `rectified`, of those that image_proc makes from them."""
-    k, d, p = (info.k, info.d, info.p) if hasattr(info, "k") else (info.K, info.D, info.P)
-    if not np.any(k):
+    if not np.any(info.k):
         raise PosefusionError(
             "the CameraInfo is all zeros, which means an uncalibrated camera; calibrate it, or give a calibration file"
         )
-    if rectified and np.any(p):
-        camera = make_camera(int(info.width), int(info.height), np.reshape(p, (3, 4))[:, :3].ravel(), (), "")
-    else:
-        camera = make_camera(int(info.width), int(info.height), k, d, info.distortion_model)
+    camera = make_camera(int(info.width), int(info.height), info.k, info.d, info.distortion_model)
+    if rectified:
+        camera = rectified_camera(camera, info.p)
     roi = info.roi
     if roi.width and roi.height:
         camera = replace(camera, width=roi.width, height=roi.height, cx=camera.cx - roi.x_offset, cy=camera.cy - roi.y_offset)
@@ -71,7 +72,7 @@ def grey_image(message: Any, depth: SensorDepth | None = None) -> Array:
     depth = depth or SensorDepth()
     data = np.frombuffer(message.data, np.uint8)
     if hasattr(message, "format"):
-        return decode_grey(data, depth)
+        return _grey_of_compressed(message.format, data, depth)
     encoding = PLAIN_ENCODINGS.get(message.encoding, message.encoding)
     try:
         bits, _, _, channels = to_cvtype(encoding)
@@ -92,6 +93,14 @@ def grey_image(message: Any, depth: SensorDepth | None = None) -> Array:
             f"a {message.width}x{message.height} image in {message.encoding!r} can't be read; "
             "set the camera driver to mono8, mono16, rgb8, bgr8, Bayer or YUV 4:2:2"
         ) from None
+
+
+def _grey_of_compressed(label: str, data: Array, depth: SensorDepth) -> Array:
+    # rosbags-image would decode the colour planes only to drop them, and it fails on grey JPEGs.
+    image = decode_grey(data, depth)
+    # image_transport writes "SOURCE; CODEC compressed TARGET", and no target if it left a Bayer mosaic as it was.
+    mosaic = re.fullmatch(r"(bayer_(?:rggb|bggr|gbrg|grbg))\d+; \w+ compressed\s*(bayer\w+)?", label)
+    return convert_color(image, f"{mosaic[1]}8", "mono8") if mosaic else image
 
 
 def _packed_rows(message: Any, data: Array, row_bytes: int) -> Array:

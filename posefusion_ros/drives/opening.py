@@ -23,7 +23,20 @@ def _open_tum(path: Path, options: DriveOptions) -> Drive:
     return TumDrive(path, options)
 
 
-FORMATS = (Format("a TUM folder (with rgb.txt)", lambda path: (path / "rgb.txt").is_file(), _open_tum),)
+def _open_bag(path: Path, options: DriveOptions) -> Drive:
+    from posefusion_ros.drives.bag import BagDrive
+
+    return BagDrive(path, options)
+
+
+def _is_bag(path: Path) -> bool:
+    return (path / "metadata.yaml").is_file() or (path.is_file() and path.suffix in (".mcap", ".db3"))
+
+
+FORMATS = (
+    Format("a TUM folder (with rgb.txt)", lambda path: (path / "rgb.txt").is_file(), _open_tum),
+    Format("a ROS 2 bag (a folder with metadata.yaml, or an .mcap or .db3 file)", _is_bag, _open_bag),
+)
 
 
 def open_drive(path: Path | str, options: DriveOptions | None = None) -> Drive:

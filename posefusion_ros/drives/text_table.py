@@ -1,6 +1,7 @@
-"""Text tables whose rows start with a stamp, as programs, editors and spreadsheets save them."""
+"""Text tables with a stamp in each row, as programs, editors and spreadsheets save them."""
 
 import csv
+import logging
 import re
 from dataclasses import dataclass
 from decimal import Decimal
@@ -8,29 +9,48 @@ from pathlib import Path
 
 from posefusion_ros.errors import PosefusionError
 
-NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,3})?")
-STAMP_LIMIT = 2**63
+NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d{1,3})?")
+COMMENT = re.compile(r'(^"?|\s)#')
+UNIT = re.compile(r"\[[^\[\]]*\]|\([^()]*\)")
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Table:
     path: Path
-    header: list[str]
-    """The cells, in lower case, of the last line of words above the rows, whether or not it is a comment."""
+    headings: list[list[str]]
+    """The cells of the titles, comments and headers above the rows, in lower case and without units."""
     rows: dict[int, list[str]]
     """Cells by line number."""
 
     def error(self, line: int, problem: str) -> PosefusionError:
         return PosefusionError(f"{self.path}, line {line}: {problem}")
 
-    def stamp(self, line: int, cell: str) -> int:
+    def lines_by_stamp(self, column: int = 0) -> dict[int, int]:
+        """Line numbers in order of time. Of rows with the same stamp the first counts."""
+        lines: dict[int, int] = {}
+        clashes = []
+        for line, cells in self.rows.items():
+            first = lines.setdefault(self._stamp(line, cells[column]), line)
+            if cells != self.rows[first]:
+                clashes.append(line)
+        if len(clashes) > max(2, len(self.rows) / 4):
+            problem = f"this and {len(clashes) - 1} more rows repeat an earlier row's time; save the times with all their digits"
+            raise self.error(clashes[0], problem)
+        if clashes:
+            log.warning(
+                "%s: left out %d rows that repeat an earlier row's time, from line %d", self.path, len(clashes), clashes[0]
+            )
+        return dict(sorted(lines.items()))
+
+    def _stamp(self, line: int, cell: str) -> int:
         """Nanoseconds, exactly: a float would round today's times to a quarter of a microsecond."""
         if not NUMBER.fullmatch(cell):
             raise self.error(line, f"{cell[:40]!r} is not a time; give seconds as a plain number")
         value = Decimal(cell.replace(",", "."))
         # As seconds this would be billions of years away; as nanoseconds it is a date after 1973.
         stamp = round(value if value >= 10**17 else value.scaleb(9))
-        if not 0 <= stamp < STAMP_LIMIT:
+        if not 0 <= stamp < 2**63:
             raise self.error(line, f"the time {cell[:40]} is out of range; give it in seconds")
         return stamp
 
@@ -47,26 +67,36 @@ def read_text(path: Path) -> str:
 
 
 def read_table(path: Path) -> Table:
-    """Comments, blank lines, titles and headers are left out of the rows."""
-    header: list[str] = []
-    rows: dict[int, list[str]] = {}
+    table = Table(path, [], {})
+    has_words = False
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        cells = _split(line)
-        if not cells:
-            continue
-        is_comment = cells[0].startswith("#")
-        if not rows and (is_comment or not NUMBER.match(cells[0])):
-            header = [cell.lower() for cell in _split(line.replace("#", ""))] or header
-        elif not is_comment and (cells[0][:1].isdigit() or [cell.lower() for cell in cells] != header):
-            rows[number] = cells
-    return Table(path, header, rows)
+        try:
+            cells = _split(COMMENT.split(line)[0] if "#" in line else line)
+            if cells and (NUMBER.match(cells[0]) or any(map(NUMBER.fullmatch, cells[1::2]))):
+                table.rows[number] = cells
+            elif not table.rows:
+                table.headings.append(_heading(line))
+                has_words |= bool(cells)
+            elif cells and _heading(line) not in table.headings:  # Files joined end to end repeat their headers.
+                table.rows[number] = cells
+        except csv.Error as error:
+            raise table.error(number, f"{error}; check that this is the right file") from None
+    if not table.rows and has_words and sum(map(bool, table.headings)) > 3:
+        raise PosefusionError(f"{path} has no line that starts with a time; check that this is the right file")
+    return table
+
+
+def _heading(line: str) -> list[str]:
+    return _split(UNIT.sub("", line.lower()).replace("#", ""))
 
 
 def _split(line: str) -> list[str]:
-    delimiter = next((mark for mark in ";\t," if mark in line), None)
-    if delimiter is None and '"' not in line:
+    # Beside semicolons or tabs, a comma is a decimal mark.
+    delimiter = ";" if ";" in line else "," if "," in line and "\t" not in line else " "
+    if delimiter == " " and '"' not in line:
         return line.split()
-    cells = [cell.strip() for cell in next(csv.reader([line.strip()], delimiter=delimiter or " ", skipinitialspace=True), [])]
+    row = next(csv.reader([line.replace("\t", " ").strip()], delimiter=delimiter, skipinitialspace=True), [])
+    cells = [cell.strip() for cell in row]
     while cells and not cells[-1]:
         cells.pop()
     return cells

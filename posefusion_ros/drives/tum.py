@@ -1,6 +1,5 @@
 """TUM RGB-D folders: rgb.txt lists the images, groundtruth.txt holds the reference poses, camera.yaml the calibration."""
 
-import logging
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from posefusion_ros.drives.calibration import read_calibration
 from posefusion_ros.drives.drive import Drive, Frame
+from posefusion_ros.drives.frame_stream import decoded_frames
 from posefusion_ros.drives.images import SensorDepth, decode_grey
 from posefusion_ros.drives.options import DriveOptions
 from posefusion_ros.drives.text_table import read_table
@@ -15,8 +15,6 @@ from posefusion_ros.drives.trajectory_file import read_trajectory
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.pose import Array
 from posefusion_ros.geometry.trajectory import Trajectory
-
-log = logging.getLogger(__name__)
 
 
 class TumDrive(Drive):
@@ -27,7 +25,13 @@ class TumDrive(Drive):
             raise PosefusionError(f"{path} has no calibration; put a ROS camera YAML at {calibration}, or give --calibration")
         self.camera = read_calibration(calibration)
         table = read_table(path / "rgb.txt")
-        self._images = dict(sorted((table.stamp(line, cells[0]), " ".join(cells[1:])) for line, cells in table.rows.items()))
+        self._images = {}
+        for stamp, line in table.lines_by_stamp().items():
+            if len(table.rows[line]) < 2:
+                raise table.error(line, "no image is named; each line needs a time and then a file name")
+            self._images[stamp] = " ".join(table.rows[line][1:]).replace("\\", "/")
+        if not self._images:
+            raise PosefusionError(f"{table.path} lists no images; each line needs a time and then a file name")
 
     def __len__(self) -> int:
         return len(self._images)
@@ -36,14 +40,21 @@ class TumDrive(Drive):
         return np.array(list(self._images), np.int64)
 
     def frames(self, only: Collection[int] | None = None) -> Iterator[Frame]:
-        wanted = None if only is None else set(only)
-        depth = SensorDepth()
-        for stamp, name in self._images.items():
-            if wanted is None or stamp in wanted:
-                yield Frame(stamp, decode_grey(np.fromfile(self.path / name, np.uint8), depth))
+        return decoded_frames(self.path, self._images.items(), self._read_image, only)
+
+    def _read_image(self, name: str, depth: SensorDepth) -> Array:
+        try:
+            return decode_grey(np.fromfile(self.path / name, np.uint8), depth)
+        except (OSError, ValueError):
+            raise PosefusionError(f"{name} is missing or unreadable; restore it, or correct rgb.txt") from None
+        except PosefusionError as error:
+            raise PosefusionError(f"{name}: {error}") from None
 
     def reference(self) -> Trajectory:
         file = self.path / "groundtruth.txt"
         if not file.exists():
             raise PosefusionError(f"{self.path} has no reference poses; put a TUM trajectory of the camera at {file}")
-        return read_trajectory(file, skip_dropouts=True)
+        reference = read_trajectory(file, skip_dropouts=True)
+        if not len(reference):
+            raise PosefusionError(f"{file} holds no poses; fill it with a TUM trajectory of the camera")
+        return reference

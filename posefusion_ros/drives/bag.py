@@ -1,0 +1,125 @@
+"""ROS 2 bags as drives: which topics make up the camera, and its frames."""
+
+import logging
+import re
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from posefusion_ros.drives.bag_reader import BagReader
+from posefusion_ros.drives.bag_reference import read_reference
+from posefusion_ros.drives.calibration import read_calibration
+from posefusion_ros.drives.drive import Drive, Frame
+from posefusion_ros.drives.frame_stream import decoded_frames, in_rising_order
+from posefusion_ros.drives.messages import camera_from_info, grey_image, is_rectified, stamp_of
+from posefusion_ros.drives.options import DriveOptions
+from posefusion_ros.errors import PosefusionError
+from posefusion_ros.geometry.camera import Camera
+from posefusion_ros.geometry.pose import Array
+from posefusion_ros.geometry.trajectory import Trajectory
+
+IMAGE_KINDS = ("Image", "CompressedImage")
+# What image_proc and image_transport append to a camera's namespace.
+STREAM_SUFFIX = re.compile(r"(/image(_raw|_color|_mono|_rect)*)?(/compressed)?$")
+log = logging.getLogger(__name__)
+
+
+class BagDrive(Drive):
+    def __init__(self, path: Path, options: DriveOptions) -> None:
+        self.path = path
+        self._options = options
+        self._bag = BagReader(path)
+        self.image_topic = self._choose_image_topic()
+        self._frame_id = self._bag.first(self.image_topic).header.frame_id
+        self.camera = self._read_camera()
+        self._has_warned = False
+
+    def __len__(self) -> int:
+        return self._bag.counts[self.image_topic]
+
+    def stamps(self) -> Array:
+        return self._stamps
+
+    def frames(self, only: Collection[int] | None = None) -> Iterator[Frame]:
+        return decoded_frames(self.path, self._images(), grey_image, only)
+
+    def reference(self) -> Trajectory:
+        return self._reference
+
+    @cached_property
+    def _stamps(self) -> Array:
+        return np.array([stamp for stamp, _ in self._images()], np.int64)
+
+    @cached_property
+    def _reference(self) -> Trajectory:
+        try:
+            return read_reference(self._bag, self._frame_id, self._options)
+        except PosefusionError as error:
+            raise PosefusionError(f"{self.path}: {str(error).removeprefix(f'{self.path}: ')}") from None
+
+    def _images(self) -> Iterator[tuple[int, Any]]:
+        kept = 0
+        for stamped in in_rising_order((stamp_of(message), message) for message in self._bag.messages(self.image_topic)):
+            kept += 1
+            yield stamped
+        if kept <= 1 < len(self) - 1 or not kept:
+            raise PosefusionError(
+                f"{self.path}: the stamps on {self.image_topic} never advance; have the driver set header.stamp"
+            )
+        if kept < len(self) and not self._has_warned:
+            self._has_warned = True
+            log.warning("%s: left out %d images whose stamps are zero, repeated or far out of order", self.path, len(self) - kept)
+
+    def _choose_image_topic(self) -> str:
+        if self._options.image_topic:
+            return self._bag.chosen("--image-topic", self._options.image_topic, *IMAGE_KINDS)
+        topics = self._bag.topics(*IMAGE_KINDS)
+        if not topics:
+            raise PosefusionError(f"{self.path} has no Image or CompressedImage messages; record the camera's image topic")
+        pictures = [topic for topic in topics if not self._is_depth(topic)]
+        if len({STREAM_SUFFIX.sub("", topic) for topic in pictures}) != 1:
+            problem = "several cameras" if pictures else "only what look like depth images"
+            raise PosefusionError(f"{self.path} has {problem}; give --image-topic one of {', '.join(pictures or topics)}")
+        most = max(self._bag.counts[topic] for topic in pictures)
+        complete = [topic for topic in pictures if self._bag.counts[topic] >= 0.9 * most]
+        return min(complete, key=lambda topic: (is_rectified(topic), self._bag.kinds[topic] != "Image", topic))
+
+    def _is_depth(self, topic: str) -> bool:
+        if "depth" not in topic.lower():
+            return False
+        # The name alone is not enough: /depth_camera/image_raw is often the colour picture.
+        first = self._bag.first(topic)
+        return bool(re.search("16UC1|32FC1|mono16|compressedDepth", first.format if hasattr(first, "format") else first.encoding))
+
+    def _read_camera(self) -> Camera:
+        rectified = is_rectified(self.image_topic)
+        if self._options.calibration:
+            return read_calibration(Path(self._options.calibration), rectified)
+        topic = self._choose_info_topic()
+        # Some drivers publish zeros until they have loaded their calibration.
+        info = next((info for info in self._bag.messages(topic) if info.k.any()), None) or self._bag.first(topic)
+        try:
+            return camera_from_info(info, rectified)
+        except PosefusionError as error:
+            raise PosefusionError(f"{self.path}, {topic}: {error} (--calibration)") from None
+
+    def _choose_info_topic(self) -> str:
+        if self._options.camera_info_topic:
+            return self._bag.chosen("--camera-info-topic", self._options.camera_info_topic, "CameraInfo")
+        topics = self._bag.topics("CameraInfo")
+        if not topics:
+            raise PosefusionError(f"{self.path} has no calibration; record the camera's CameraInfo topic, or give --calibration")
+        stream = self.image_topic.removesuffix("/compressed")
+        for beside in (f"{stream}/camera_info", f"{stream.rpartition('/')[0]}/camera_info"):
+            if beside in topics:
+                return beside
+        same_frame = [topic for topic in topics if self._bag.first(topic).header.frame_id == self._frame_id]
+        if len(same_frame) != 1:
+            raise PosefusionError(
+                f"{self.path}: no CameraInfo clearly belongs to {self.image_topic}; "
+                f"give --camera-info-topic one of {', '.join(topics)}, or give --calibration"
+            )
+        return same_frame[0]
