@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from posefusion_ros.cli.drive_options import add_drive_options, drive_from
+from posefusion_ros.errors import PosefusionError
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -22,6 +23,8 @@ def run(arguments: Namespace) -> None:
     from posefusion_ros.drives.trajectory_file import read_trajectory
     from posefusion_ros.evaluation.report import evaluate, page_path, write_report
 
+    if arguments.out and page_path(arguments.out).exists() and not arguments.overwrite:
+        raise PosefusionError(f"{page_path(arguments.out)} exists; choose another --out, or give --overwrite")
     files = {"fused": arguments.file, "absolute": arguments.absolute} if arguments.absolute else {"estimated": arguments.file}
     trajectories = {name: read_trajectory(file) for name, file in files.items()}
     drive = drive_from(arguments, arguments.drive)

@@ -30,18 +30,29 @@ def read_reference(bag: BagReader, image_frame: str, options: DriveOptions) -> T
     return reference
 
 
+def _tf_topics(bag: BagReader, source: str) -> list[str]:
+    """Robots in namespaces each have a tree of their own, with the same frame names; only one may be read."""
+    topics = bag.topics("TFMessage")
+    moving = [topic for topic in topics if not topic.endswith("tf_static")]
+    if len(moving) < 2:
+        return topics
+    beside = [topic for topic in moving if source.startswith(topic.rpartition("/")[0] + "/")]
+    if not beside:
+        raise PosefusionError(f"there are several TF trees; give --pose-topic one of {', '.join(moving)}, or a topic beside one")
+    chosen = source if source in moving else max(beside, key=len)
+    return [topic for topic in topics if topic in (chosen, f"{chosen}_static", "/tf_static")]
+
+
 class _Rig:
     """The frames of the robot in one bag."""
 
     def __init__(self, bag: BagReader, image_frame: str, options: DriveOptions) -> None:
         self._bag, self._options = bag, options
-        named = options.pose_topic and bag.chosen("--pose-topic", options.pose_topic, *POSE_KINDS, "TFMessage")
-        self._named_source = named
-        tf_topics = bag.topics("TFMessage")
-        if named in tf_topics:  # Robots in namespaces each have a tree of their own, with the same frame names.
-            tf_topics = [topic for topic in tf_topics if topic == named or topic in (f"{named}_static", "/tf_static")]
+        self._named_source = options.pose_topic and bag.chosen("--pose-topic", options.pose_topic, *POSE_KINDS, "TFMessage")
+        tf_topics = _tf_topics(bag, self._named_source)
         self._tree = tree = TfTree(bag, tf_topics)
         self._moving_tf_topics = [topic for topic in tf_topics if not topic.endswith("tf_static")]
+        self._axes = options.camera_axes
         self._map = frame_name(options.map_frame)
         self._camera = frame_name(options.camera_frame or image_frame)
         if not options.camera_frame and options.camera_axes == "auto" and options.pose_frame != "optical":
@@ -55,17 +66,17 @@ class _Rig:
         if self._named_source:
             return self._named_source
         bag = self._bag
-        topics = [topic for topic in bag.topics(*POSE_KINDS) if not COMMAND_TOPIC.search(topic)]
+        topics = [topic for topic in bag.topics(*POSE_KINDS) if bag.counts[topic] > 1 and not COMMAND_TOPIC.search(topic)]
         truths = [topic for topic in topics if TRUTH_TOPIC.search(topic)]
         frames = {topic: frame_name(bag.first(topic).header.frame_id) for topic in topics}
         sources = [topic for topic in topics if frames[topic] == self._map or "odom" not in frames[topic]]
         if any(link.moves for link in self._tree.chain(self._map, self._camera) or []):
-            if len(self._moving_tf_topics) > 1:
-                sources += self._moving_tf_topics
-            else:  # AMCL and slam_toolbox say on their pose topics what they say on TF, only less often.
-                sources = [topic for topic in sources if bag.kinds[topic] != "PoseWithCovarianceStamped"] + self._moving_tf_topics
+            # A localizer's pose topic repeats its TF. AMCL's is the better of the two, since it dates its TF ahead.
+            amcl = [topic for topic in sources if topic.endswith("amcl_pose")]
+            sources = [topic for topic in sources if bag.kinds[topic] != "PoseWithCovarianceStamped"]
+            sources += amcl or self._moving_tf_topics
         elif not sources and self._moving_tf_topics and self._map in self._tree.frames:
-            self._chain(self._map, self._camera, "--map-frame")
+            self._chain(self._map, self._camera, "--map-frame")  # Says which link is missing.
         sources = truths or sources
         if len(sources) == 1:
             return sources[0]
@@ -118,6 +129,8 @@ class _Rig:
     def _guess_child(self, topic: str, poses: Trajectory) -> str:
         if self._mounting is None and self._options.camera_axes != "auto" and not self._base:
             return self._camera
+        if self._mounting is None and self._base and camera_axes.up_in(poses.poses)[2] > camera_axes.NEARLY_PARALLEL:
+            self._chain(self._base, self._camera, "--pose-frame")  # Says that the mounting is missing.
         mounting = None if self._mounting is None else self._mounting @ self._camera_from_optical(self._mounting[None])
         return self._base if camera_axes.are_base_poses(topic, poses.poses, self._base, mounting) else "optical"
 
@@ -164,13 +177,12 @@ class _Rig:
         return Trajectory(camera.stamps, camera.poses @ self._camera_from_optical(camera.poses)) if len(camera) else camera
 
     def _camera_from_optical(self, poses: Pose) -> Pose:
-        if self._options.camera_axes == "auto":
+        if self._axes == "auto":
             if self._camera.endswith(camera_axes.BASE_NAMES) or self._camera == self._base:
                 raise PosefusionError(f"the images are stamped {self._camera}, the robot's base; give --camera-frame")
             up = camera_axes.up_in(poses if self._mounting is None else self._mounting[None])
-            is_body = camera_axes.has_body_axes(self._camera, up, self._mounting is not None)
-            self._options = replace(self._options, camera_axes="body" if is_body else "optical")
-        return camera_axes.BODY_FROM_OPTICAL if self._options.camera_axes == "body" else np.eye(4)
+            self._axes = "body" if camera_axes.has_body_axes(self._camera, up, self._mounting is not None) else "optical"
+        return camera_axes.BODY_FROM_OPTICAL if self._axes == "body" else np.eye(4)
 
     def _chain(self, target: str, source: str, option: str) -> list[Link]:
         links = self._tree.chain(target, source)

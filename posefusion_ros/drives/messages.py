@@ -8,7 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 from rosbags.image import ImageError, image_to_cvimage
-from rosbags.image.image import convert_color, to_cvtype
+from rosbags.image.image import Format, convert_color, to_cvtype
 
 from posefusion_ros.drives.calibration import make_camera, rectified_camera
 from posefusion_ros.drives.images import SensorDepth, decode_grey
@@ -75,7 +75,9 @@ def grey_image(message: Any, depth: SensorDepth | None = None) -> Array:
         return _grey_of_compressed(message.format, data, depth)
     encoding = PLAIN_ENCODINGS.get(message.encoding, message.encoding)
     try:
-        bits, _, _, channels = to_cvtype(encoding)
+        bits, layout, _, channels = to_cvtype(encoding)
+        if layout == Format.GENERIC:  # Depth or other numbers, which would be cast to noise.
+            raise ImageError
         # rosbags-image takes no notice of `step`, so it is given rows without their padding.
         packed: Any = SimpleNamespace(
             encoding=encoding,

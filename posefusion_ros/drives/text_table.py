@@ -72,7 +72,7 @@ def read_table(path: Path) -> Table:
     for number, line in enumerate(read_text(path).split("\n"), 1):
         try:
             cells = _split(COMMENT.split(line)[0] if "#" in line else line)
-            if cells and (NUMBER.match(cells[0]) or any(map(NUMBER.fullmatch, cells[1::2]))):
+            if cells and (NUMBER.match(cells[0]) or 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) > len(cells)):
                 table.rows[number] = cells
             elif not table.rows:
                 table.headings.append(_heading(line))

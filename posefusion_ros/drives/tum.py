@@ -1,6 +1,8 @@
 """TUM RGB-D folders: rgb.txt lists the images, groundtruth.txt holds the reference poses, camera.yaml the calibration."""
 
+import logging
 from collections.abc import Collection, Iterator
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +18,15 @@ from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.pose import Array
 from posefusion_ros.geometry.trajectory import Trajectory
 
+log = logging.getLogger(__name__)
+
 
 class TumDrive(Drive):
     def __init__(self, path: Path, options: DriveOptions) -> None:
         self.path = path
+        for name, value in asdict(options).items():
+            if name != "calibration" and value != getattr(DriveOptions, name):
+                log.warning("%s is not a bag, so --%s has no effect on it", path, name.replace("_", "-"))
         calibration = Path(options.calibration) if options.calibration else path / "camera.yaml"
         if not options.calibration and not calibration.exists():
             raise PosefusionError(f"{path} has no calibration; put a ROS camera YAML at {calibration}, or give --calibration")
