@@ -2,6 +2,5 @@
 
 import os
 
-# Set before NumPy or torch loads. Each node is one of several on a small computer, and a spinning pool steals a core.
+# Set before NumPy loads. Each node is one of several on a small computer, and a spinning pool steals a core.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-os.environ.setdefault("OMP_NUM_THREADS", "1")

@@ -1,13 +1,18 @@
 """The package's types as ROS messages. Stamps, poses and images are read by `drives.messages`, as they are from bags."""
 
+from array import array
+
 import numpy as np
 from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from geometry_msgs import msg as geometry
+from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
+from posefusion_ros.drives.messages import pose_of
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.estimates import SECOND, TrackingState
+from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array, Pose, rotate_covariance, to_quaternion
 
 STATE_LEVELS = {
@@ -20,6 +25,8 @@ STATE_LEVELS = {
 
 def time_message(stamp: int) -> Time:
     seconds, nanoseconds = divmod(int(stamp), SECOND)
+    if seconds >= 2**31:
+        raise PosefusionError(f"the stamp {seconds} s is past what ROS can hold; check the unit of the drive's stamps")
     return Time(sec=seconds, nanosec=nanoseconds)
 
 
@@ -37,6 +44,13 @@ def pose_message(pose: Pose) -> geometry.Pose:
 
 def stamped_pose_message(stamp: int, frame: str, pose: Pose) -> geometry.PoseStamped:
     return geometry.PoseStamped(header=header_message(stamp, frame), pose=pose_message(pose))
+
+
+def pose_in(frame: str, message: geometry.PoseStamped | geometry.PoseWithCovarianceStamped) -> Pose:
+    """The pose of a message that must be in this frame, or name none."""
+    if message.header.frame_id.lstrip("/") not in ("", frame.lstrip("/")):
+        raise PosefusionError(f"the pose is in {message.header.frame_id!r}, not {frame!r}; mend its publisher or map_frame")
+    return pose_of(message)
 
 
 def covariance_message(stamped: geometry.PoseStamped, pose: Pose, covariance: Array) -> geometry.PoseWithCovarianceStamped:
@@ -74,3 +88,21 @@ def pixels_message(stamp: int, frame: str, pixels: Array) -> geometry.PolygonSta
 
 def pixels_of(message: geometry.PolygonStamped) -> Array:
     return np.array([(point.x, point.y) for point in message.polygon.points]).reshape(-1, 2)
+
+
+def image_message(header: Header, image: Array) -> Image:
+    height, width = image.shape
+    # rclpy takes an array.array as it is, and checks any other sequence byte by byte.
+    return Image(header=header, height=height, width=width, encoding="mono8", step=width, data=array("B", image.tobytes()))
+
+
+def camera_info_message(camera: Camera) -> CameraInfo:
+    return CameraInfo(
+        width=camera.width,
+        height=camera.height,
+        distortion_model=camera.model,
+        d=[float(coefficient) for coefficient in camera.distortion],
+        k=camera.matrix.astype(float).ravel(),
+        r=np.eye(3).ravel(),
+        p=(camera.matrix @ np.eye(3, 4)).ravel(),
+    )

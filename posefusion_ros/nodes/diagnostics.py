@@ -49,6 +49,11 @@ def steady_timer(node: Node, period: float, callback: Callable[[], None]) -> Tim
     return node.create_timer(period, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
 
+def delay_ms(node: Node, stamp: int) -> float:
+    """From a stamp until now, by the node's clock."""
+    return float(node.get_clock().now().nanoseconds - stamp) / 1e6
+
+
 def why_silent(node: Node, topic: str, message_type: type, qos: QoSProfile) -> str:
     """The likely reason that a subscription gets nothing, with the topic's remapped name."""
     name = node.resolve_topic_name(topic)

@@ -1,6 +1,7 @@
 """A node's life: start, spin, and end with one line or none."""
 
 import gc
+import os
 import signal
 from collections.abc import Callable
 
@@ -16,6 +17,7 @@ from posefusion_ros.errors import PosefusionError
 def run_node(make_node: Callable[[], Node]) -> int:
     """Spin a node until it is interrupted or raises SystemExit, and return the exit status."""
     cv2.setNumThreads(1)
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # For torch, which a node loads later.
     rclpy.init()
     node = None
     try:

@@ -37,3 +37,15 @@ class CameraSettings(Settings):
 class PairingSettings(Settings):
     deadline: float = setting(0.02, "Seconds that fusion waits for the rest of a frame's inputs after the first.", (0.0, 1.0))
     camera_timeout: float = setting(0.2, "Seconds without a frame after which wheel odometry sets the pace.", (0.02, 10.0))
+
+
+@dataclass(frozen=True)
+class PlayerSettings(Settings):
+    drive: str = setting("", "The bag or dataset folder to play.")
+    out: str = setting("", "The TUM trajectory file for the fused poses.")
+    absolute_out: str = setting("", "The same for the absolute poses.")
+    stats: str = setting("", "A JSON file for the share of frames with a pose, and the delays.")
+    loop_minutes: float = setting(0.0, "Play whole laps until this many minutes have passed.", (0.0, 10_000.0))
+    forward: str = setting("", "The bag's other topics to play, with commas between; /tf loses the map frame's transforms.")
+    publish_clock: bool = setting(False, "Publish the drive's time on /clock.")
+    ready_timeout: float = setting(120.0, "Seconds to wait for the nodes before the first frame.", (1.0, 3600.0))

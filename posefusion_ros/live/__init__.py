@@ -1,0 +1,1 @@
+"""What the nodes need to cope with a live stream, free of ROS."""

@@ -1,0 +1,70 @@
+"""The camera's pose in the map, from each image."""
+
+import sys
+from dataclasses import replace
+
+from geometry_msgs.msg import PolygonStamped, PoseStamped
+from rclpy.node import Node
+from std_msgs.msg import Empty, Header
+
+from posefusion_ros.absolute.localizer import MapLocalizer
+from posefusion_ros.errors import PosefusionError
+from posefusion_ros.mapping.site import load_site
+from posefusion_ros.nodes import topics
+from posefusion_ros.nodes.camera_feed import CameraFeed
+from posefusion_ros.nodes.conversions import pixels_message, pose_in
+from posefusion_ros.nodes.diagnostics import OK, WARN, Diagnostics, Health
+from posefusion_ros.nodes.parameters import declare_settings
+from posefusion_ros.nodes.publishing import PosePublisher
+from posefusion_ros.nodes.running import run_node
+from posefusion_ros.nodes.settings import SiteSettings
+from posefusion_ros.relative.flow import Flow
+from posefusion_ros.settings import AbsoluteSettings
+
+
+class AbsolutePose(Node):
+    def __init__(self) -> None:
+        super().__init__("absolute_pose")
+        site = declare_settings(self, SiteSettings)
+        self._map_frame = site.map_frame
+        self._localizer = MapLocalizer(load_site(site.required_path), declare_settings(self, AbsoluteSettings))
+        self._poses = PosePublisher(self, topics.ABSOLUTE_POSE, topics.ABSOLUTE_COVARIANCE)
+        self._no_fix = self.create_publisher(Header, topics.NO_FIX, topics.RELIABLE)
+        self._inliers = self.create_publisher(PolygonStamped, topics.INLIER_PIXELS, topics.RELIABLE)
+        self.create_subscription(PoseStamped, topics.POSE_HINT, self._on_hint, topics.RELIABLE)
+        self.create_subscription(Empty, topics.RELOCALIZE, self._on_relocalize, topics.RELIABLE)
+        self._feed = CameraFeed(self, self._on_flow)
+        Diagnostics(self, self._health)
+
+    def _on_flow(self, flow: Flow, header: Header) -> dict[str, float]:
+        fix = self._localizer.locate(flow)
+        if fix is None:
+            self._no_fix.publish(header)
+            return {"inliers": 0}
+        self._poses.publish(fix.stamp, self._map_frame, fix.map_from_camera, fix.covariance)
+        if self._inliers.get_subscription_count():
+            self._inliers.publish(pixels_message(fix.stamp, header.frame_id, fix.inliers))
+        return {"inliers": len(fix.inliers)}
+
+    def _on_hint(self, message: PoseStamped) -> None:
+        try:
+            self._localizer.suggest(pose_in(self._map_frame, message))
+        except PosefusionError as error:
+            self.get_logger().warning(f"{self.resolve_topic_name(topics.POSE_HINT)}: {error}")
+
+    def _on_relocalize(self, _: Empty) -> None:
+        self._localizer.forget()
+
+    def _health(self) -> Health:
+        health = self._feed.health()
+        if health.level == OK and not health.values.get("inliers"):
+            return replace(health, level=WARN, message="no fix: the view matches nothing in the map")
+        return health
+
+
+def main() -> int:
+    return run_node(AbsolutePose)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
