@@ -37,15 +37,18 @@ def camera_records(drive: SimulatedDrive) -> Iterator[Record]:
 
 
 def localization_records(drive: SimulatedDrive) -> Iterator[Record]:
-    """The mounting, and what a perfect lidar localizer would publish at each image."""
-    truth = drive.base_reference()
+    """The mounting, and what a perfect lidar localizer would publish."""
+    wheels, images = drive.wheel_odometry(), set(drive.stamps().tolist())
+    # At the wheels' stamps as well as the images', so that a reader has no need to interpolate across a kidnap.
+    truth = drive.base_reference(np.union1d(drive.stamps(), wheels.stamps))
     first = int(truth.stamps[0])
     mounting = ("base_link", "camera_link", drive.rig.base_from_link), ("camera_link", OPTICAL_FRAME, LINK_FROM_OPTICAL)
     yield first, "/tf_static", _transforms(first, *mounting)
-    corrections = truth.poses @ invert(drive.wheel_odometry().at(truth.stamps)[0])
+    corrections = truth.poses @ invert(wheels.at(truth.stamps)[0])
     for stamp, map_from_base, map_from_odom in zip(truth.stamps.tolist(), truth.poses, corrections, strict=True):
         yield stamp, "/tf", _transforms(stamp, ("map", "odom", map_from_odom))
-        yield stamp, "/base_pose", _pose_stamped(stamp, map_from_base)
+        if stamp in images:
+            yield stamp, "/base_pose", _pose_stamped(stamp, map_from_base)
 
 
 def wheel_records(drive: SimulatedDrive) -> Iterator[Record]:

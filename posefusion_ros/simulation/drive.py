@@ -58,9 +58,10 @@ class SimulatedDrive(Drive):
     def reference(self) -> Trajectory:
         return Trajectory(self.stamps(), self.base_reference().poses @ self.base_from_camera)
 
-    def base_reference(self) -> Trajectory:
-        """The true `map_from_base` at each image."""
-        return Trajectory(self.stamps(), self.rig.map_from_base(_seconds(self.stamps())))
+    def base_reference(self, stamps: Array | None = None) -> Trajectory:
+        """The true `map_from_base` at these stamps, or else at each image."""
+        stamps = self.stamps() if stamps is None else stamps
+        return Trajectory(stamps, self.rig.map_from_base(_seconds(stamps)))
 
     def wheel_odometry(self) -> Trajectory:
         """The drifting `odom_from_base` at 50 Hz, from the first image to the last or just after."""

@@ -1,6 +1,7 @@
 """Drives written to disk, whole or not at all."""
 
 import heapq
+import logging
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -17,6 +18,7 @@ from posefusion_ros.drives.calibration import write_calibration
 from posefusion_ros.drives.drive import Drive, Frame
 from posefusion_ros.drives.text_table import format_stamp
 from posefusion_ros.drives.trajectory_file import write_trajectory
+from posefusion_ros.errors import PosefusionError
 from posefusion_ros.files import staged
 from posefusion_ros.geometry.pose import Array
 from posefusion_ros.simulation import bag_messages
@@ -27,6 +29,7 @@ from posefusion_ros.simulation.scenario import BagSettings
 T = TypeVar("T")
 JPEG_QUALITY = 95
 MOST_THREADS = 8
+log = logging.getLogger(__name__)
 
 
 def write_tum(drive: Drive, path: Path) -> None:
@@ -34,7 +37,10 @@ def write_tum(drive: Drive, path: Path) -> None:
     with staged(path) as folder:
         (folder / "rgb").mkdir(parents=True)
         write_calibration(folder / "camera.yaml", drive.camera)
-        write_trajectory(folder / "groundtruth.txt", drive.reference())
+        try:
+            write_trajectory(folder / "groundtruth.txt", drive.reference())
+        except PosefusionError as error:
+            log.warning("%s gets no groundtruth.txt: %s", path, error)
         with (folder / "rgb.txt").open("w", encoding="utf-8") as index:
             index.write("# timestamp filename\n")
             for stamp, jpeg in _each_frame(drive, _jpeg):

@@ -67,6 +67,7 @@ class Planner:
         places = places[self._clear(places)]
         if not len(places):
             raise PosefusionError(NO_ROOM)
+        places = np.array([place for place in places if self._can_go_on(place)] or places)
         if away_from is None:
             return np.asarray(places[0])
         twins = away_from + np.outer(self._rng.permutation([-2, -1, 1, 2]), (0, self._scene.twin_pitch, 0))
