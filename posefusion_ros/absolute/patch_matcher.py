@@ -1,0 +1,99 @@
+"""The pose at which the map's patches fit the image, starting from a guess."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from posefusion_ros.absolute.places import Places
+from posefusion_ros.geometry.camera import Camera
+from posefusion_ros.geometry.pose import Array, Pose
+from posefusion_ros.geometry.resection import Belief, Resection, Sightings, resect
+from posefusion_ros.mapping.patches import (
+    Alignment,
+    Patches,
+    Pyramid,
+    Templates,
+    align,
+    place,
+    recognizable,
+    scale_of,
+    square_grid,
+    view_angles,
+)
+from posefusion_ros.mapping.site import Site
+
+KEYFRAMES = 16
+MIN_LIKENESS = 0.8
+MIN_INLIERS = 10
+CELL = 64
+RESELECT_AFTER = 0.04
+"""Change of view, in about radians."""
+_STARTS = 3.5 * square_grid(1).T
+
+
+@dataclass(frozen=True)
+class Match:
+    resection: Resection
+    points: Array
+    """The inliers, in the map."""
+    expected: int
+    """Patches that the map says are in view."""
+    found: int
+
+    @property
+    def share(self) -> float:
+        return len(self.points) / self.expected
+
+
+class PatchMatcher:
+    def __init__(self, site: Site, places: Places, max_patches: int) -> None:
+        self._site, self._places, self._max_patches = site, places, max_patches
+        self._selection: tuple[Pose, Patches, Templates] | None = None
+
+    def match(
+        self, camera: Camera, pyramid: Pyramid, prior: Belief, start: Pose | None = None, wide: bool = False
+    ) -> Match | None:
+        """`wide` reaches about seven pixels from the guess instead of three, at nine times the cost."""
+        pose = prior.map_from_camera if start is None else start
+        if self._selection is None or self._places.difference(self._selection[0], pose) > RESELECT_AFTER:
+            patches = self._select(camera, pose)
+            if len(patches) < MIN_INLIERS:
+                return None
+            self._selection = pose, patches, Templates.of(patches.pictures)
+        _, patches, templates = self._selection
+        pixels, warps = place(camera, pose, patches.points, patches.axes)
+        in_view = camera.contains(pixels, 5 * scale_of(warps))
+        aligned = (_align_widely if wide else align)(camera, pyramid, templates, np.where(in_view[:, None], pixels, 0), warps)
+        found = np.flatnonzero(in_view & (aligned.likeness > MIN_LIKENESS))
+        if len(found) < MIN_INLIERS:
+            return None
+        sightings = Sightings(patches.points[found], patches.spreads[found], aligned.seen[found], aligned.covariances[found])
+        resection = resect(prior, sightings, pose, (30, 15, 8, 4, 2, 2) if wide else (8, 4, 2, 2))
+        if resection.inliers.sum() < max(MIN_INLIERS, 0.4 * len(found)):
+            return None
+        return Match(resection, sightings.points[resection.inliers], int(in_view.sum()), len(found))
+
+    def _select(self, camera: Camera, pose: Pose) -> Patches:
+        """The patches most likely to be recognized from here, spread over the image."""
+        known = self._site.patches
+        index, sightings = self._places.seen_near(pose, self._site.patches_seen, KEYFRAMES)
+        points, spreads = known.points[index], known.spreads[index]
+        pixels, warps = place(camera, pose, points, known.axes[index])
+        scales, angles = scale_of(warps), view_angles(pose, points, spreads)
+        usable = np.flatnonzero(recognizable(camera, pixels, scales, angles))
+        # Depth error shows in proportion to how far round the patch the camera is.
+        slide = np.linalg.norm(spreads, axis=1) * angles * camera.fx / np.linalg.norm(points - pose[:3, 3], axis=1)
+        cost = (3 * angles + 0.5 * np.abs(np.log(scales / 1.1)) + slide - 0.3 * np.log(sightings))[usable]
+        cells = (pixels[usable] // CELL) @ (1, 1000)
+        by_cell = np.lexsort((cost, cells))
+        rank_in_cell = np.arange(len(by_cell)) - np.searchsorted(cells[by_cell], cells[by_cell])
+        best = by_cell[np.argsort(0.25 * rank_in_cell + cost[by_cell], kind="stable")[: self._max_patches]]
+        return known[index[usable[best]]]
+
+
+def _align_widely(camera: Camera, pyramid: Pyramid, templates: Templates, pixels: Array, warps: Array) -> Alignment:
+    each = np.arange(len(pixels)).repeat(len(_STARTS))
+    starts = (pixels[:, None] + _STARTS @ warps.swapaxes(1, 2)).reshape(-1, 2)
+    tried = align(camera, pyramid, templates[each], starts, warps[each])
+    best = tried.likeness.reshape(len(pixels), -1).argmax(1) + len(_STARTS) * np.arange(len(pixels))
+    return Alignment(tried.seen[best], tried.covariances[best], tried.likeness[best])

@@ -1,0 +1,23 @@
+"""Which keyframes look at the same part of the site as a pose does."""
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import cKDTree
+
+from posefusion_ros.geometry.pose import Array, Pose
+from posefusion_ros.mapping.site import Site, view_coordinates
+
+
+class Places:
+    def __init__(self, site: Site) -> None:
+        self._depth = site.depth
+        self._tree = cKDTree(view_coordinates(site.keyframes, site.depth))
+
+    def difference(self, poses: Pose, other: Pose) -> Array:
+        return np.asarray(np.linalg.norm(view_coordinates(poses, self._depth) - view_coordinates(other, self._depth), axis=-1))
+
+    def seen_near(self, pose: Pose, seen: sparse.csr_matrix, keyframes: int) -> tuple[Array, Array]:
+        """The columns of `seen` that the nearest keyframes saw, and how many saw each. The cost is flat in the site's size."""
+        nearest = np.atleast_1d(self._tree.query(view_coordinates(pose, self._depth), min(keyframes, self._tree.n))[1])
+        columns = np.concatenate([seen.indices[seen.indptr[row] : seen.indptr[row + 1]] for row in nearest])
+        return np.unique(columns, return_counts=True)

@@ -1,0 +1,42 @@
+"""Localize a drive offline, without ROS, into a TUM trajectory."""
+
+from argparse import ArgumentParser, Namespace
+from contextlib import ExitStack
+from pathlib import Path
+
+from posefusion_ros.cli.drive_options import add_drive_options, drive_from
+from posefusion_ros.cli.options import add_settings, read_settings
+from posefusion_ros.files import staged
+from posefusion_ros.settings import AbsoluteSettings, FusionSettings, RelativeSettings
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("site", metavar="SITE", type=Path)
+    parser.add_argument("drive", metavar="DRIVE", type=Path)
+    parser.add_argument("--out", metavar="FILE", type=Path, required=True, help="The fused trajectory.")
+    parser.add_argument("--absolute-out", metavar="FILE", type=Path, help="Also write the absolute poses.")
+    add_settings(parser, AbsoluteSettings, RelativeSettings, FusionSettings)
+    add_drive_options(parser)
+
+
+def run(arguments: Namespace) -> None:
+    from tqdm import tqdm
+
+    from posefusion_ros.drives.trajectory_file import write_trajectory
+    from posefusion_ros.geometry.trajectory import Trajectory
+    from posefusion_ros.pipeline import localize
+
+    drive = drive_from(arguments, arguments.drive)
+    settings = read_settings(arguments, AbsoluteSettings), read_settings(arguments, RelativeSettings)
+    with ExitStack() as outputs:
+        drafts = [path and outputs.enter_context(staged(path)) for path in (arguments.out, arguments.absolute_out)]
+        fused, absolute = [], []
+        results = localize(arguments.site, drive, *settings, read_settings(arguments, FusionSettings))
+        for located in tqdm(results, "Localizing", len(drive), unit=" frames", disable=None, leave=False):
+            for poses, fix in ((fused, located.fused.fix), (absolute, located.absolute)):
+                if fix:
+                    poses.append((fix.stamp, fix.map_from_camera))
+        for draft, poses in zip(drafts, (fused, absolute), strict=True):
+            if draft:
+                write_trajectory(draft, Trajectory.of(poses))
+    print(f"{len(fused)} of {len(drive)} frames have a pose. Wrote {arguments.out}")

@@ -1,0 +1,183 @@
+"""When the fused pose starts, coasts, rejects a fix, starts afresh and gives up."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+
+from posefusion_ros.estimates import SECOND, Fix, Fused, Motion, TrackingState
+from posefusion_ros.fusion import filter as kalman
+from posefusion_ros.fusion.inputs import batch_of_one, motion_between, observation_of, step_of
+from posefusion_ros.fusion.wheels import WheelCalibration, wheel_covariance
+from posefusion_ros.geometry.pose import Array, Pose, from_step, invert, make_pose, separation
+from posefusion_ros.settings import FusionSettings
+
+GATE_FLOOR = np.array([0.1, np.radians(3)])
+"""A fix this near to the prediction is never an outlier."""
+GATE_SIGMAS = 5
+FIXES_TO_OVERRULE = 3
+UNAIDED_SPEED = np.array([2.0, 2.0])
+"""Metres and radians a second by which fixes may differ when nothing measures the motion between them."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    stamp: int
+    absolute: Fix | None = None
+    relative: Motion | None = None
+    wheels: Motion | None = None
+
+
+@dataclass(frozen=True)
+class Memory:
+    """All that fusion knows after a frame. It never changes, so that a late input can be replayed from any frame."""
+
+    answer: Fused = Fused(TrackingState.INITIALIZING)
+    state: kalman.State | None = None
+    stamp: int = 0
+    """Of `state`."""
+    fixed_at: int = 0
+    relative: Motion | None = None
+    wheels: Motion | None = None
+    breaks: int = 0
+    """Frames in a row that began a new epoch."""
+    scatter: Array = field(default_factory=lambda: np.zeros(2))
+    """The usual distance and angle from prediction to fix."""
+    challenge: tuple[Pose, int] | None = None
+    """The correction in the map that rejected fixes ask for, and how many in a row did."""
+    calibration: WheelCalibration = field(default_factory=WheelCalibration)
+
+
+def pose_of(state: kalman.State) -> Pose:
+    return make_pose(state.rotation[0].numpy(), state.position[0].numpy())
+
+
+def _deviations(covariance: Array) -> Array:
+    return np.asarray(np.sqrt(np.diag(covariance)[:6].reshape(2, 3).sum(1)))
+
+
+class Tracker:
+    def __init__(self, network: kalman.Network, settings: FusionSettings) -> None:
+        self._network, self._settings = network, settings
+
+    @torch.inference_mode()
+    def step(self, memory: Memory, inputs: Inputs) -> Memory:
+        if memory.state is None:
+            return self._restart(memory, inputs)
+        flow, wheels = motion_between(memory.relative, inputs.relative), motion_between(memory.wheels, inputs.wheels)
+        new_epoch = flow is None and inputs.relative is not None and memory.relative is not None
+        if flow is None and wheels is None:
+            return self._restart(memory, inputs) if new_epoch else self._unaided(memory, inputs)
+        # Darkness breaks frame after frame. One break between good frames is a jump, which the wheels did not see.
+        if flow is not None and memory.breaks == 1 and memory.fixed_at < memory.stamp:
+            return self._restart(memory, inputs)
+        state = kalman.forget_scale(memory.state) if new_epoch else memory.state
+        if wheels is not None:
+            wheels = memory.calibration.corrected(wheels)
+            # After frames on the wheels alone, the flow's step covers ground that is already counted.
+            if memory.relative and memory.relative.stamp < memory.stamp:
+                flow = None
+        memory, fix = self._screen(memory, inputs.absolute, state, flow, wheels)
+        if memory.challenge and memory.challenge[1] >= FIXES_TO_OVERRULE:
+            return self._restart(memory, inputs)
+        state = self._advance(state, (inputs.stamp - memory.stamp) / SECOND, flow, wheels, inputs.relative, fix)
+        memory = replace(
+            memory,
+            state=state,
+            stamp=inputs.stamp,
+            fixed_at=inputs.stamp if fix else memory.fixed_at,
+            relative=inputs.relative or memory.relative,
+            wheels=inputs.wheels,
+            breaks=memory.breaks + 1 if new_epoch else 0,
+        )
+        if fix and inputs.wheels:
+            memory = replace(memory, calibration=memory.calibration.taught(inputs.wheels, pose_of(state)))
+        return self._answer(memory, state, on_wheels=wheels is not None)
+
+    def _advance(
+        self,
+        state: kalman.State,
+        interval: float,
+        flow: Array | None,
+        wheels: Array | None,
+        relative: Motion | None,
+        fix: Fix | None,
+    ) -> kalman.State:
+        flow_step = step_of(flow, relative.covariance) if flow is not None and relative else step_of(np.zeros(6), None)
+        wheel_step = None
+        if wheels is not None:
+            covariance = wheel_covariance(wheels, interval)
+            wheel_step = kalman.Step(batch_of_one(wheels), batch_of_one(covariance), batch_of_one([flow is not None]))
+        return kalman.advance(self._network, state, batch_of_one([interval]), flow_step, observation_of(fix), wheel_step)
+
+    def _screen(
+        self, memory: Memory, fix: Fix | None, state: kalman.State, flow: Array | None, wheels: Array | None
+    ) -> tuple[Memory, Fix | None]:
+        """Drop a fix that is far from the prediction, and count how many such fixes agree with each other."""
+        if fix is None:
+            return memory, None
+        covariance, doubt = state.covariance[0].numpy(), np.zeros(2)
+        if flow is not None:
+            motion = flow * np.repeat([state.scale.item(), 1], 3)
+            doubt[0] = np.linalg.norm(flow[:3]) * covariance[kalman.SCALE, kalman.SCALE] ** 0.5
+        elif wheels is not None:
+            motion = wheels
+        predicted = pose_of(state) @ from_step(motion)
+        return _gate(memory, fix, predicted, GATE_SIGMAS * np.hypot(_deviations(covariance), doubt))
+
+    def _unaided(self, memory: Memory, inputs: Inputs) -> Memory:
+        """No motion is known for this frame, so a fix can only be checked against a robot's speed."""
+        assert memory.state is not None
+        if inputs.absolute is None:
+            if inputs.stamp - memory.fixed_at > self._settings.max_coast_time * SECOND:
+                return _lost(memory)
+            return replace(memory, answer=Fused(TrackingState.COASTING))
+        elapsed = (inputs.stamp - memory.stamp) / SECOND
+        memory, fix = _gate(memory, inputs.absolute, pose_of(memory.state), UNAIDED_SPEED * elapsed)
+        if fix is None and memory.challenge and memory.challenge[1] < FIXES_TO_OVERRULE:
+            return replace(memory, answer=Fused(TrackingState.COASTING))
+        restarted = self._restart(memory, inputs)
+        # The flow may only have skipped this frame; its next step still starts from the kept state.
+        waiting = fix and memory.relative and inputs.relative is None and elapsed < 0.5
+        return replace(memory, answer=restarted.answer) if waiting else restarted
+
+    def _restart(self, memory: Memory, inputs: Inputs) -> Memory:
+        if inputs.absolute is None:
+            return _lost(memory)
+        fix = observation_of(inputs.absolute)
+        # Until its scatter is seen, a source that states no covariance may be a coarse one.
+        scatter = memory.scatter if memory.state or fix.stated.item() else GATE_FLOOR
+        state, calibration = kalman.start(fix), replace(memory.calibration, mark=None)
+        memory = Memory(
+            memory.answer, state, inputs.stamp, inputs.stamp, inputs.relative, inputs.wheels, 0, scatter, None, calibration
+        )
+        return self._answer(memory, state, on_wheels=False)
+
+    def _answer(self, memory: Memory, state: kalman.State, on_wheels: bool) -> Memory:
+        fused = Fix(memory.stamp, pose_of(state), state.covariance[0, :6, :6].numpy())
+        assert fused.covariance is not None
+        if not np.isfinite(fused.map_from_camera).all():
+            return _lost(memory)
+        if memory.fixed_at == memory.stamp:
+            return replace(memory, answer=Fused(TrackingState.TRACKING, fused))
+        limit = self._settings.max_wheel_coast_time if on_wheels else self._settings.max_coast_time
+        if memory.stamp - memory.fixed_at > limit * SECOND or _deviations(fused.covariance)[0] > self._settings.max_uncertainty:
+            return _lost(memory)
+        in_doubt = memory.breaks == 1 or (memory.challenge is not None and memory.challenge[1] > 1)
+        return replace(memory, answer=Fused(TrackingState.COASTING, None if in_doubt else fused))
+
+
+def _gate(memory: Memory, fix: Fix, predicted: Pose, reach: Array) -> tuple[Memory, Fix | None]:
+    stated = 0 if fix.covariance is None else _deviations(np.nan_to_num(fix.covariance).clip(min=0))
+    limit = GATE_FLOOR + reach + GATE_SIGMAS * (memory.scatter + stated)
+    apart = np.array(separation(predicted, fix.map_from_camera))
+    if (apart < limit).all():
+        return replace(memory, scatter=0.9 * memory.scatter + 0.1 * apart, challenge=None), fix
+    agrees = memory.challenge and (np.array(separation(memory.challenge[0] @ predicted, fix.map_from_camera)) < limit).all()
+    count = memory.challenge[1] + 1 if memory.challenge and agrees else 1
+    return replace(memory, challenge=(fix.map_from_camera @ invert(predicted), count)), None
+
+
+def _lost(memory: Memory) -> Memory:
+    started = memory.answer.state is not TrackingState.INITIALIZING
+    return Memory(Fused(TrackingState.LOST), calibration=replace(memory.calibration, mark=None)) if started else memory

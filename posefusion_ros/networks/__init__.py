@@ -1,0 +1,1 @@
+"""What every network shares: its file, its device and rotations in torch."""

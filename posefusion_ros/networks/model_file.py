@@ -1,0 +1,111 @@
+"""A model's file: a TorchScript archive that also holds its description and plain weights. All TorchScript use is here."""
+
+import io
+import json
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from posefusion_ros.errors import PosefusionError
+from posefusion_ros.files import MODELS
+
+FORMAT_VERSION = 1
+DESCRIPTION, WEIGHTS = "model.json", "weights.npz"
+
+
+def site_model_path(site: Path, kind: str) -> Path:
+    return site / "models" / f"{kind}.pt"
+
+
+def find_model(kind: str, chosen: str, site: Path | None) -> Path:
+    if chosen:
+        return Path(chosen)
+    if site and site_model_path(site, kind).exists():
+        return site_model_path(site, kind)
+    return MODELS / f"{kind}.pt"
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "cuda" and not torch.cuda.is_available():
+        raise PosefusionError("device is cuda, but torch finds no CUDA device; use auto or cpu")
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+@contextmanager
+def _deprecation_hidden() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=r".*torch\.jit\..*deprecated")
+        yield
+
+
+def save_model(network: nn.Module, path: Path, description: dict[str, Any]) -> None:
+    weights = io.BytesIO()
+    np.savez(weights, **{name: value.cpu().numpy() for name, value in network.state_dict().items()})
+    extras = {DESCRIPTION: json.dumps({"version": FORMAT_VERSION, **description}), WEIGHTS: weights.getvalue()}
+    with _deprecation_hidden():
+        torch.jit.save(torch.jit.script(network), path, extras)
+    _strip_source_paths(path)
+
+
+def _strip_source_paths(path: Path) -> None:
+    """TorchScript's debug records name the files of the machine that trained the model."""
+    with zipfile.ZipFile(io.BytesIO(path.read_bytes())) as full, zipfile.ZipFile(path, "w") as stripped:
+        for member in full.infolist():
+            if not member.filename.endswith(".debug_pkl"):
+                stripped.writestr(member, full.read(member))
+
+
+def _read_extra(path: Path, name: str) -> bytes:
+    if not path.is_file():
+        raise PosefusionError(f"the model {path} does not exist; give a file made by `posefusion train`")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = {Path(member).name: archive.read(member) for member in archive.namelist()}
+        return members[name]
+    except (zipfile.BadZipFile, KeyError) as error:
+        raise PosefusionError(f"{path} is damaged or is not a model; copy it again or run `posefusion train`") from error
+
+
+def read_description(path: Path, kind: str | None = None) -> dict[str, Any]:
+    description: dict[str, Any] = json.loads(_read_extra(path, DESCRIPTION))
+    if description["version"] > FORMAT_VERSION:
+        raise PosefusionError(
+            f"{path} has model format {description['version']}, and this release reads up to {FORMAT_VERSION}; "
+            "upgrade posefusion_ros"
+        )
+    if kind and description["kind"] != kind:
+        raise PosefusionError(f"{path} is a model for {description['kind']}; give one made by `posefusion train {kind}`")
+    return description
+
+
+def read_weights(path: Path) -> dict[str, Tensor]:
+    with np.load(io.BytesIO(_read_extra(path, WEIGHTS)), allow_pickle=False) as stored:
+        return {name: torch.from_numpy(value) for name, value in stored.items()}
+
+
+def describe_model(path: Path) -> str:
+    described, parameters = read_description(path), sum(value.numel() for value in read_weights(path).values())
+    return f"Model for {described['kind']}: {described['model']}, {parameters} parameters\nMade by: {described['command']}"
+
+
+class Model:
+    """A loaded model that takes and returns CPU tensors, wherever it runs."""
+
+    def __init__(self, path: Path, kind: str, device: str) -> None:
+        self.description, self._device = read_description(path, kind), choose_device(device)
+        # These networks are far too small to gain from a thread pool.
+        torch.set_num_threads(1)
+        with _deprecation_hidden():
+            self._script = torch.jit.load(path, self._device).eval()
+
+    def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        # The optimizing executor recompiles during the first frames, which stalls them.
+        with torch.inference_mode(), torch.jit.optimized_execution(False):
+            return tuple(output.cpu() for output in self._script(*(value.to(self._device) for value in inputs)))

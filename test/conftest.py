@@ -1,0 +1,36 @@
+import os
+
+import pytest
+
+# DDS multicasts by default; nothing that a test starts may leave this machine or meet another run.
+os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_LOCALHOST_ONLY="1", ROS_DOMAIN_ID=str(1 + os.getpid() % 100))
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+SMALL_HALL = {"site_seed": 1, "layout": "hall", "size": 14.0}
+
+
+def simulate(folder, **scenario):
+    from posefusion_ros.simulation.drive import Scenario, SimulatedDrive
+    from posefusion_ros.simulation.recording import write_tum
+
+    write_tum(SimulatedDrive(Scenario(**SMALL_HALL | scenario)), folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def mapping_drive(tmp_path_factory):
+    return simulate(tmp_path_factory.mktemp("drives") / "map", motion="survey", seconds=40.0, rate=5.0)
+
+
+@pytest.fixture(scope="session")
+def query_drive(tmp_path_factory):
+    return simulate(tmp_path_factory.mktemp("drives") / "query", drive_seed=2, seconds=10.0, stock_changed=0.2)
+
+
+@pytest.fixture(scope="session")
+def site_path(tmp_path_factory, mapping_drive):
+    from posefusion_ros.cli.main import main
+
+    path = tmp_path_factory.mktemp("sites") / "hall"
+    assert main(["map", str(mapping_drive), "--out", str(path)]) == 0
+    return path
