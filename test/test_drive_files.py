@@ -52,6 +52,8 @@ def tum(tmp_path):
         TABLE.replace(" ", "\t").replace(".", ","),
         "".join('"' + row.replace(" ", '","') + '"\n' for row in (FIRST, SECOND)),
         f"Run 3 of the hall\n\n# a note, with commas\n{SECOND}  # late\n\n  {FIRST}\n{FIRST}",
+        f"index {HEADER.strip()} vx\n0 {FIRST} 9\n1 {SECOND} 9",
+        "time x y z w x y z\n1700000000.123456789 1.5 -2 3 0.8 0 0.6 0\n1700000000.5 4 5 6 0 0.8 0 0.6",
         f"{HEADER}{FIRST}\n{HEADER}{SECOND}",
         "# t [s] x [m] y [m] z [m] qw qx qy qz\n1700000000.123456789 1.5 -2 3 0.8 0 0.6 0\n1.7000000005e9 4 5 6 0 0.8 0 0.6",
         "x,y,z,rot.x,rot.y,rot.z,rot.w,ns\n1.5,-2,3,0,0.6,0,0.8,1700000000123456789\n4,5,6,0.8,0,0.6,0,1700000000500000000",
@@ -71,6 +73,7 @@ def test_a_trajectory_reads_the_same_however_it_was_saved(tmp_path, text):
         (TABLE + "1700000001 nan 2 3 0 0 0 1", "line 3: not a finite position"),
         (TABLE + "1700000001 0 0 0 1 5 6 7", "line 3: .*unit quaternion"),
         ("nan 1 2 3 0 0 0 1\n" + TABLE, "line 1: 'nan' is not a time"),
+        ("#REF! 1 2 3 0 0 0 1\n" + TABLE, "line 1: '#REF!' is not a time"),
         ("1700000000500 1 2 3 0 0 0 1", "give it in seconds"),
         ("".join(f"1.7E+09 {x} 2 3 0 0 0 1\n" for x in range(9)), "all their digits"),
         ("some\nother\nkind of\nfile", "no line that starts with a time"),
@@ -144,6 +147,18 @@ def test_a_tum_folder_saved_on_windows(tum):
     drive = open_drive(tum)
     assert drive.stamps().tolist() == [(1000 + index) * 10**8 for index in range(40)]
     assert [frame.image[0, 0] for frame in drive.frames()] == list(range(40))
+
+
+def test_image_names_with_spaces_and_a_further_column(tum):
+    (tum / "rgb/5.png").rename(tum / "rgb/copy of 5.png")
+    saved(tum, "1 rgb/copy of 5.png 1.01 depth/5.png", "rgb.txt")
+    assert next(open_drive(tum).frames()).image[0, 0] == 5
+
+
+def test_a_first_image_with_no_time_does_not_pass_for_a_header(tum):
+    saved(tum, "n/a rgb/0.png\n1 rgb/1.png", "rgb.txt")
+    with pytest.raises(PosefusionError, match="line 1: 'n/a' is not a time"):
+        open_drive(tum)
 
 
 def test_a_corrupt_or_missing_image_is_skipped_with_a_warning(tum, caplog):

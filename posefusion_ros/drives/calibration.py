@@ -34,6 +34,8 @@ def read_calibration(path: Path, rectified: bool = False) -> Camera:
         fields = yaml.load(read_text(path), yaml.BaseLoader)
     except yaml.YAMLError as error:
         raise PosefusionError(f"{path} is not valid YAML ({' '.join(str(error).split())}); {mend}") from None
+    if not isinstance(fields, dict):
+        raise PosefusionError(f"{path} holds no calibration; {mend}")
     try:
         size = int(fields["image_width"]), int(fields["image_height"])
         matrix, distortion = _numbers(fields, "camera_matrix"), _numbers(fields, "distortion_coefficients")

@@ -10,7 +10,9 @@ from pathlib import Path
 from posefusion_ros.errors import PosefusionError
 
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d{1,3})?")
-COMMENT = re.compile(r'(^"?|\s)#')
+COMMENT = re.compile(r'(^"?|\s)#(?!N/A|[A-Z/0]+[!?])')  # Not a spreadsheet's #N/A or #REF!.
+IMAGE_NAME = re.compile(r"\.(png|jpe?g|p[gp]m|bmp|tiff?)$", re.IGNORECASE)
+TIME_NAME = re.compile(r"time|stamp|^(t|ts|ns|secs?|seconds)$")
 UNIT = re.compile(r"\[[^\[\]]*\]|\([^()]*\)")
 log = logging.getLogger(__name__)
 
@@ -72,7 +74,7 @@ def read_table(path: Path) -> Table:
     for number, line in enumerate(read_text(path).split("\n"), 1):
         try:
             cells = _split(COMMENT.split(line)[0] if "#" in line else line)
-            if cells and (NUMBER.match(cells[0]) or 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) > len(cells)):
+            if cells and _is_data(cells):
                 table.rows[number] = cells
             elif not table.rows:
                 table.headings.append(_heading(line))
@@ -84,6 +86,13 @@ def read_table(path: Path) -> Table:
     if not table.rows and has_words and sum(map(bool, table.headings)) > 3:
         raise PosefusionError(f"{path} has no line that starts with a time; check that this is the right file")
     return table
+
+
+def _is_data(cells: list[str]) -> bool:
+    """A first row with a bad cell must not pass for a header."""
+    if NUMBER.match(cells[0]) or any(map(IMAGE_NAME.search, cells)):
+        return True
+    return 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) > len(cells)
 
 
 def _heading(line: str) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from posefusion_ros.drives.pose_rows import are_poses, trajectory_of
-from posefusion_ros.drives.text_table import Table, format_stamp, read_table
+from posefusion_ros.drives.text_table import TIME_NAME, Table, format_stamp, read_table
 from posefusion_ros.geometry.pose import to_quaternion
 from posefusion_ros.geometry.trajectory import Trajectory
 
@@ -18,10 +18,10 @@ log = logging.getLogger(__name__)
 def read_trajectory(path: Path, skip_dropouts: bool = False) -> Trajectory:
     """With `skip_dropouts`, rows of NaN or zeros, which trackers write when they lose sight, are left out instead of refused."""
     table = read_table(path)
+    width, (time_column, *pose_columns) = _layout(table)
     for line, cells in table.rows.items():
-        if len(cells) != 8:
-            raise table.error(line, f"{len(cells)} columns; a TUM trajectory has 8: {COLUMNS}")
-    time_column, *pose_columns = _column_order(table)
+        if not max(time_column, *pose_columns) < len(cells) <= width:
+            raise table.error(line, f"{len(cells)} columns, not {width}; give {COLUMNS}, or a header that names those")
     lines = table.lines_by_stamp(time_column)
     rows = np.empty((len(lines), 7))
     for index, line in enumerate(lines.values()):
@@ -39,19 +39,24 @@ def read_trajectory(path: Path, skip_dropouts: bool = False) -> Trajectory:
     return trajectory_of(np.array(list(lines), np.int64), rows)
 
 
-def _column_order(table: Table) -> list[int]:
-    """Where each of COLUMNS is. A header that names them all is believed, since many tools put w first."""
+def _layout(table: Table) -> tuple[int, list[int]]:
+    """The number of columns, and where each of COLUMNS is. A header that names them is believed: many tools put w first."""
     for heading in reversed(table.headings):
-        names = [_standard_name(cell) for cell in heading]
-        if sorted(names) == sorted(COLUMNS.split()):
-            return [names.index(name) for name in COLUMNS.split()]
-    return list(range(8))
+        names: list[str] = []
+        for cell in heading:
+            names.append(_standard_name(cell, names))
+        if all(names.count(name) == 1 for name in COLUMNS.split()):
+            return len(names), [names.index(name) for name in COLUMNS.split()]
+    return 8, list(range(8))
 
 
-def _standard_name(cell: str) -> str:
-    if not cell.endswith(("x", "y", "z", "w")):
+def _standard_name(cell: str, earlier: list[str]) -> str:
+    if TIME_NAME.search(cell):
         return "timestamp"
-    return ("q" if re.search("q|rot|ori|^r|w$", cell) else "t") + cell[-1]
+    prefix, axis = cell[:-1], cell[-1:]
+    if re.search("^q|quat|rot|orient|^r_?$", prefix) or (not prefix and (axis == "w" or f"t{axis}" in earlier)):
+        return f"q{axis}"
+    return f"t{axis}" if re.search(r"^$|^[tp](\b|_)|pos|trans", prefix) else ""
 
 
 def write_trajectory(path: Path, trajectory: Trajectory) -> None:

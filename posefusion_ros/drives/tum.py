@@ -12,7 +12,7 @@ from posefusion_ros.drives.drive import Drive, Frame
 from posefusion_ros.drives.frame_stream import decoded_frames
 from posefusion_ros.drives.images import SensorDepth, decode_grey
 from posefusion_ros.drives.options import DriveOptions
-from posefusion_ros.drives.text_table import read_table
+from posefusion_ros.drives.text_table import IMAGE_NAME, read_table
 from posefusion_ros.drives.trajectory_file import read_trajectory
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.pose import Array
@@ -31,14 +31,7 @@ class TumDrive(Drive):
         if not options.calibration and not calibration.exists():
             raise PosefusionError(f"{path} has no calibration; put a ROS camera YAML at {calibration}, or give --calibration")
         self.camera = read_calibration(calibration)
-        table = read_table(path / "rgb.txt")
-        self._images = {}
-        for stamp, line in table.lines_by_stamp().items():
-            if len(table.rows[line]) < 2:
-                raise table.error(line, "no image is named; each line needs a time and then a file name")
-            self._images[stamp] = " ".join(table.rows[line][1:]).replace("\\", "/")
-        if not self._images:
-            raise PosefusionError(f"{table.path} lists no images; each line needs a time and then a file name")
+        self._images = _read_image_list(path / "rgb.txt")
 
     def __len__(self) -> int:
         return len(self._images)
@@ -65,3 +58,19 @@ class TumDrive(Drive):
         if not len(reference):
             raise PosefusionError(f"{file} holds no poses; fill it with a TUM trajectory of the camera")
         return reference
+
+
+def _read_image_list(path: Path) -> dict[int, str]:
+    table = read_table(path)
+    if not table.rows:
+        raise PosefusionError(f"{path} lists no images; each line needs a time and then a file name")
+    for line, cells in table.rows.items():
+        if len(cells) < 2 or IMAGE_NAME.search(cells[0]):
+            raise table.error(line, "each line needs a time and then a file name")
+    images = {}
+    for stamp, line in table.lines_by_stamp().items():
+        # A name with spaces spans several cells; what follows it is some other column.
+        words = table.rows[line][1:]
+        last = next((index for index, word in enumerate(words) if IMAGE_NAME.search(word)), len(words))
+        images[stamp] = " ".join(words[: last + 1]).replace("\\", "/")
+    return images
