@@ -1,4 +1,4 @@
-"""The report's figures. Each draws a bounded number of marks, so a long drive costs little more than a short one."""
+"""The report's figures. What is slow to draw is thinned, so a long drive costs little more than a short one."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -27,7 +27,7 @@ def trajectory_plot(reference: Trajectory, errors: Errors, points: Array | None)
     corners = [path.min(axis=0), path.max(axis=0)]
     if points is not None and len(points):
         cloud = points[:: -(-len(points) // MAX_MAP_POINTS), :2]
-        axes.plot(*cloud.T, ".", color="#b4bac2", markersize=1.5, markeredgewidth=0, label="map points", zorder=0)
+        axes.plot(*cloud.T, ".", color="#9aa1ab", markersize=2, markeredgewidth=0, label="map points", zorder=0)
         corners += list(np.percentile(cloud, [1, 99], axis=0))
     axes.plot(*path[:: max(1, len(path) // (5 * MAX_MARKS))].T, color="#30343a", linewidth=0.6, label="reference", zorder=1)
     centimetres = _shown(100 * errors.metres)
@@ -39,7 +39,7 @@ def trajectory_plot(reference: Trajectory, errors: Errors, points: Array | None)
         marks = axes.scatter(x, y, c=centimetres[shown], s=12, linewidths=0, norm=scale, zorder=2)
         figure.colorbar(marks, label=POSITION, format=PLAIN_NUMBERS, shrink=0.7)
     if len(missing := path[~errors.posed]):
-        axes.plot(*missing[:: -(-len(missing) // MAX_MARKS)].T, "x", color=MISSING, markersize=3, label="no pose", zorder=3)
+        axes.plot(*missing[:: -(-len(missing) // MAX_MARKS)].T, "x", color=MISSING, markersize=5, label="no pose", zorder=1.5)
     # Wild poses and stray map points stay outside the view rather than shrink the site to a dot.
     low, high = np.min(corners, axis=0), np.max(corners, axis=0)
     margin = 0.06 * max(*(high - low), 0.5)
