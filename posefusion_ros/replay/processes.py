@@ -7,8 +7,9 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -41,10 +42,9 @@ def camera_environment(environment: Mapping[str, str]) -> dict[str, str]:
     if any(name in environment for name in PROFILE_VARIABLES):
         return dict(environment)
     local = environment.get("ROS_LOCALHOST_ONLY") == "1" or environment.get("ROS_AUTOMATIC_DISCOVERY_RANGE") == "LOCALHOST"
-    return {
-        **environment,
-        **dict.fromkeys(PROFILE_VARIABLES, str(CONFIG / ("fastdds_localhost.xml" if local else "fastdds.xml"))),
-    }
+    # Fast DDS 3 renamed the variable, and complains if both are set.
+    variable = PROFILE_VARIABLES[environment.get("ROS_DISTRO") in ("humble", "iron", "jazzy")]
+    return {**environment, variable: str(CONFIG / ("fastdds_localhost.xml" if local else "fastdds.xml"))}
 
 
 @contextmanager
@@ -82,7 +82,6 @@ class NodeProcess:
         parameter_file.write_text(_parameter_text(parameters), encoding="utf-8")
         command = [sys.executable, "-m", f"posefusion_ros.nodes.{name}", "--ros-args", "--params-file", str(parameter_file)]
         logging = {"ROS_LOG_DIR": str(folder), "RCUTILS_CONSOLE_OUTPUT_FORMAT": "{severity} {message}"}
-        prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
         with self.log.open("wb") as log:
             self.process = subprocess.Popen(
                 [*command, *ros_arguments],
@@ -91,8 +90,7 @@ class NodeProcess:
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
-                # The kernel ends the node even if this process is killed outright.
-                preexec_fn=(lambda: prctl(PR_SET_PDEATHSIG, signal.SIGTERM)) if prctl else None,
+                preexec_fn=partial(_end_with, os.getpid(), ctypes.CDLL(None).prctl) if sys.platform == "linux" else None,
             )
 
     def failure(self) -> PosefusionError:
@@ -103,6 +101,14 @@ class NodeProcess:
         return PosefusionError(
             fatal[0] if fatal else f"the {self.name} node ended with status {self.process.returncode}{last_words}"
         )
+
+
+def _end_with(parent: int, prctl: Callable[[int, int], int]) -> None:
+    """Have the kernel end this child even if its parent is killed outright, as it may have been already."""
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    prctl(PR_SET_PDEATHSIG, signal.SIGTERM)
+    if os.getppid() != parent:
+        os._exit(1)
 
 
 def stop(nodes: Sequence[NodeProcess]) -> None:
