@@ -25,7 +25,7 @@ def describe(declared: Sequence[Argument], make_actions: Callable[[dict[str, str
     return LaunchDescription([*declarations, OpaqueFunction(function=launch)])
 
 
-def node_action(plan: NodePlan, arguments: Mapping[str, str], **options: Any) -> Node:
+def node_action(plan: NodePlan, arguments: Mapping[str, str], /, **options: Any) -> Node:
     # Launch would read a bare text as YAML, and make a number of a folder named 2024.
     parameters = {name: ParameterValue(value, value_type=type(value)) for name, value in plan.parameters.items()}
     parameter_file = existing_file(arguments, "params_file")
