@@ -10,6 +10,7 @@ import rclpy
 from rclpy.executors import ExternalShutdownException
 from rclpy.logging import get_logger
 from rclpy.node import Node
+from rclpy.utilities import try_shutdown
 
 from posefusion_ros.errors import PosefusionError
 
@@ -39,5 +40,5 @@ def run_node(make_node: Callable[[], Node]) -> int:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         if node is not None:
             node.destroy_node()
-        rclpy.try_shutdown(uninstall_handlers=False)
+        try_shutdown()
     return 0

@@ -1,6 +1,8 @@
 """What the nodes publish, and what they do when their inputs or their neighbours fail."""
 
 import signal
+from importlib import import_module
+from importlib.util import find_spec
 
 import numpy as np
 import psutil
@@ -10,16 +12,22 @@ pytest.importorskip("rclpy", reason="ROS 2 is not installed")
 
 from geometry_msgs.msg import PolygonStamped, PoseStamped, PoseWithCovarianceStamped
 from live_rig import NODES, PATIENCE, figures, holds_within, wait_for
+from nav_msgs.msg import Odometry
 from rcl_interfaces.srv import DescribeParameters
+from rclpy.qos import QoSProfile
 from std_msgs.msg import Empty
 
 from posefusion_ros.drives.messages import pose_of
+from posefusion_ros.drives.opening import open_drive
 from posefusion_ros.estimates import SECOND
 from posefusion_ros.geometry.pose import from_step
 from posefusion_ros.nodes import topics
 from posefusion_ros.nodes.conversions import covariance_message, covariance_of, pixels_of, stamped_pose_message
 from posefusion_ros.nodes.diagnostics import ERROR, OK
+from posefusion_ros.nodes.forwarding import Forwarder
 from posefusion_ros.replay.processes import NodeProcess, isolated_environment
+from posefusion_ros.simulation.drive import Scenario, SimulatedDrive
+from posefusion_ros.simulation.recording import write_bag
 
 
 def position_variance(rig, stamp):
@@ -55,8 +63,10 @@ def test_inlier_pixels_come_once_someone_listens(rig):
 
 
 def test_a_namespace_holds_all_of_a_robots_topics(rig):
-    outside = {name for name, _ in rig.node.get_topic_names_and_types() if not name.startswith("/robot/")}
-    assert outside <= {"/diagnostics", "/rosout", "/parameter_events"}
+    lookups = rig.node.get_publisher_names_and_types_by_node, rig.node.get_subscriber_names_and_types_by_node
+    names = {topic for node in NODES for lookup in lookups for topic, _ in lookup(node, "/robot")}
+    assert {"/robot/image", "/robot/wheel_pose", "/robot/pose"} <= names
+    assert {name for name in names if not name.startswith("/robot/")} <= {"/diagnostics", "/rosout", "/parameter_events"}
 
 
 def test_parameters_are_described_with_their_ranges(rig):
@@ -76,13 +86,13 @@ def test_the_absolute_node_does_not_load_torch(rig):
     assert has_torch("fusion") and not has_torch("absolute_pose")
 
 
-def test_nan_on_every_input_topic(rig):
+def test_nan_and_garbage_on_every_input_topic(rig):
     spare = dict.fromkeys((topics.ABSOLUTE_POSE, topics.RELATIVE_POSE), PoseStamped)
     spare |= dict.fromkeys((topics.ABSOLUTE_COVARIANCE, topics.RELATIVE_COVARIANCE), PoseWithCovarianceStamped)
     publishers = {topic: rig.node.create_publisher(kind, topic, topics.RELIABLE) for topic, kind in spare.items()}
     before = int(figures(rig.report("fusion"))["refused_inputs"])
     rig.settle()
-    for bad in (np.nan, np.inf):
+    for bad in (np.nan, np.inf, -1e300):
         stamp, pose = rig.stamp + rig.period // 2, rig.truth[rig.stamp]
         bad_pose, good_pose = stamped_pose_message(stamp, "map", pose), stamped_pose_message(stamp, "map", pose)
         bad_pose.pose.position.x = bad_pose.pose.orientation.w = bad
@@ -94,10 +104,31 @@ def test_nan_on_every_input_topic(rig):
         rig.hints.publish(bad_pose)
         rig.assert_tracks(rig.play(6))
         assert stamp not in rig.heard[topics.POSE]
-    assert int(figures(rig.report("fusion"))["refused_inputs"]) >= before + 10
+    assert int(figures(rig.report("fusion"))["refused_inputs"]) >= before + 15
     assert "/robot/pose_hint: the pose is not finite" in rig.processes["absolute_pose"].log.read_text()
     for publisher in publishers.values():
         rig.node.destroy_publisher(publisher)
+
+
+def test_the_player_forwards_a_bags_topics_but_not_its_localization(rig, tmp_path):
+    forwarded = {"/odom": Odometry}
+    if find_spec("tf2_msgs"):
+        forwarded["/tf"] = import_module("tf2_msgs.msg").TFMessage
+    drive = SimulatedDrive(Scenario(size=10.0, seconds=1.0, width=64, height=64))
+    write_bag(drive, tmp_path / "bag")
+    heard = {topic: [] for topic in forwarded}
+    deep = QoSProfile(depth=100)
+    subscriptions = [rig.node.create_subscription(kind, topic, heard[topic].append, deep) for topic, kind in forwarded.items()]
+    pending = list(Forwarder(rig.node, open_drive(tmp_path / "bag"), ", ".join([*forwarded, "absent"]), "map").messages())
+    assert (np.diff([each.stamp for each in pending]) >= 0).all()
+    wait_for(lambda: all(rig.node.count_publishers(topic) for topic in forwarded))
+    for each in pending:
+        each.send()
+    wait_for(lambda: sum(map(len, heard.values())) == len(pending))
+    assert np.allclose([pose_of(message) for message in heard["/odom"]], drive.wheel_odometry().poses)
+    assert all(each.header.frame_id == "odom" for message in heard.get("/tf", []) for each in message.transforms)
+    for subscription in subscriptions:
+        rig.node.destroy_subscription(subscription)
 
 
 def test_relocalize_starts_afresh_and_a_wrong_hint_does_no_harm(rig):
