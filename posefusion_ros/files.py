@@ -12,6 +12,10 @@ MODELS = Path(__file__).parent / "models"
 CONFIG = Path(__file__).parent / "config"
 
 
+def site_model_path(site: Path, kind: str) -> Path:
+    return site / "models" / f"{kind}.pt"
+
+
 @contextmanager
 def staged(target: Path, overwrite: bool = False) -> Iterator[Path]:
     """Yield a path to make a file or folder at; it becomes `target` only if the block ends well.

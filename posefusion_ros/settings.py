@@ -44,7 +44,7 @@ class DeviceSettings(Settings):
 
 @dataclass(frozen=True)
 class RelativeSettings(DeviceSettings):
-    relative: str = setting("rpr", "Relative-pose method.", choices=("rpr",))
+    relative: str = setting("flow-gru", "Relative-pose method.", choices=("flow-gru",))
     relative_model: str = setting("", "RPR model file; empty takes the Site's own, or else the shipped one.")
 
 
@@ -55,3 +55,11 @@ class FusionSettings(DeviceSettings):
     max_coast_time: float = setting(2.0, "Seconds without an absolute pose after which the pose is lost.", (0.0, 60.0))
     max_wheel_coast_time: float = setting(10.0, "The same limit while wheel odometry carries the pose.", (0.0, 600.0))
     max_uncertainty: float = setting(0.15, "Position standard deviation in metres past which the pose is lost.", (0.01, 10.0))
+
+
+@dataclass(frozen=True)
+class TrainSettings(Settings):
+    model: str = setting("", "The network: flow-gru for rpr, trnn for fusion; empty takes that one.")
+    steps: int = setting(1000, "Optimizer steps.", (1, 10_000_000))
+    seed: int = setting(0, "Seed of the initial weights and the order of the data.", (0, 2**32 - 1))
+    simulated_sites: int = setting(20, "Sites to simulate when no drive is given.", (1, 10_000))

@@ -10,11 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from posefusion_ros.geometry.camera import Camera, Rectifier
-from posefusion_ros.geometry.pose import from_step, invert, transform
+from posefusion_ros.geometry.pose import BODY_FROM_OPTICAL, from_step, invert, transform
 from posefusion_ros.simulation.drive import Scenario, SimulatedDrive
 from posefusion_ros.simulation.optics import Optics
 from posefusion_ros.simulation.renderer import Box, Renderer
-from posefusion_ros.simulation.rig import LINK_FROM_OPTICAL
 
 CAMERA = Camera(160, 120, 150.0, 152.0, 81.3, 57.9)
 SMALL = Scenario(size=14, seconds=4, width=320, height=240, noise=0)
@@ -36,7 +35,7 @@ def centroid(grey):
 @quick
 @given(nudges)
 def test_a_square_covers_the_pixels_that_its_corners_project_to(nudge):
-    pose = LINK_FROM_OPTICAL @ from_step(nudge)
+    pose = BODY_FROM_OPTICAL @ from_step(nudge)
     grey, _ = render([Box((3, 0, 0), (1e-5, 0.5, 0.4), 0, glows=True)], pose)
     corners = np.array([[3, -0.25, -0.2], [3, 0.25, -0.2], [3, 0.25, 0.2], [3, -0.25, 0.2]])
     outline = cv2.moments(CAMERA.project(transform(invert(pose), corners)).astype(np.float32))
@@ -49,7 +48,7 @@ def test_a_square_covers_the_pixels_that_its_corners_project_to(nudge):
 def test_a_spot_in_a_texture_is_where_it_projects_to_at_any_distance(nudge, distance, yaw):
     spot = cv2.getGaussianKernel(256, 10) @ cv2.getGaussianKernel(256, 10).T
     texture = np.roll(255 * spot / spot.max(), (20, 36), axis=(0, 1)).round().astype(np.uint8)
-    pose = LINK_FROM_OPTICAL @ from_step(nudge)
+    pose = BODY_FROM_OPTICAL @ from_step(nudge)
     grey, _ = render([Box((distance, 0, 0), (1e-5, 1, 1), 0, yaw=yaw, glows=True)], pose, texture)
     down, right = (np.indices((256, 256)).reshape(2, -1) + 0.5) / 256 - 0.5
     texels = transform(invert(pose), np.column_stack([distance + np.sin(yaw) * right, -np.cos(yaw) * right, -down]))
@@ -60,13 +59,13 @@ def test_a_spot_in_a_texture_is_where_it_projects_to_at_any_distance(nudge, dist
 
 def test_a_pattern_finer_than_the_pixels_is_an_even_grey():
     checks = (np.indices((256, 256)).sum(axis=0) % 2 * 200).astype(np.uint8)
-    grey, _ = render([Box((4, 0, 0), (0.1, 30, 30), 0, yaw=0.6, tile=1.0, glows=True)], LINK_FROM_OPTICAL, checks)
+    grey, _ = render([Box((4, 0, 0), (0.1, 30, 30), 0, yaw=0.6, tile=1.0, glows=True)], BODY_FROM_OPTICAL, checks)
     assert grey[40:80, 60:100] == pytest.approx(100, abs=1)
 
 
 def test_depth_is_along_the_optical_axis_and_the_nearest_surface_wins():
     boxes = [NIGHT, Box((2.5, 0, 0), (1, 0.5, 0.5), 0), Box((0, 0, -1.5), (40, 40, 1), 0)]
-    depth = Renderer(boxes, [WHITE], np.ones((2, 2)), 100).depth(CAMERA, LINK_FROM_OPTICAL)
+    depth = Renderer(boxes, [WHITE], np.ones((2, 2)), 100).depth(CAMERA, BODY_FROM_OPTICAL)
     assert depth[58, 81] == pytest.approx(2)
     assert depth[0] == pytest.approx(8.9)
     assert depth[110] == pytest.approx(CAMERA.fy / (110 - CAMERA.cy), rel=1e-5)
@@ -76,8 +75,8 @@ def test_depth_is_along_the_optical_axis_and_the_nearest_surface_wins():
 def test_the_lens_bends_as_opencv_models_it(distortion):
     optics = Optics(replace(SMALL, distortion=distortion))
     point = np.array([[4.0, -1.9, 1.3]])
-    grey, _ = render([Box(tuple(point[0]), (1e-5, 0.1, 0.1), 0, glows=True)], LINK_FROM_OPTICAL, camera=optics.canvas)
-    seen, zero = transform(invert(LINK_FROM_OPTICAL), point), np.zeros(3)
+    grey, _ = render([Box(tuple(point[0]), (1e-5, 0.1, 0.1), 0, glows=True)], BODY_FROM_OPTICAL, camera=optics.canvas)
+    seen, zero = transform(invert(BODY_FROM_OPTICAL), point), np.zeros(3)
     expected = cv2.projectPoints(seen, zero, zero, optics.camera.matrix, np.array(optics.camera.distortion))[0]
     assert centroid(optics.record(grey, seed=0)) == pytest.approx(expected.ravel(), abs=0.06)
 
@@ -87,8 +86,8 @@ def test_blur_is_the_mean_of_the_views_during_the_exposure():
     squares = [Box((4, y, z), (1e-5, 0.3, 0.3), 1, glows=True) for y in (-1.5, 0, 1.5) for z in (-1, 1)]
     wall = Box((4.11, 0, 0), (0.2, 90, 90), 0, albedo=0)
     renderer = Renderer([wall, *squares], [WHITE, WHITE], np.ones((2, 2)), 100)
-    views = [renderer.render(optics.canvas, LINK_FROM_OPTICAL @ from_step(step * t))[0] for t in np.linspace(-0.49, 0.49, 50)]
-    sharp, inverse_depth = renderer.render(optics.canvas, LINK_FROM_OPTICAL)
+    views = [renderer.render(optics.canvas, BODY_FROM_OPTICAL @ from_step(step * t))[0] for t in np.linspace(-0.49, 0.49, 50)]
+    sharp, inverse_depth = renderer.render(optics.canvas, BODY_FROM_OPTICAL)
     truth = np.mean(views, axis=0)
     assert abs(optics.blur(sharp, inverse_depth, step) - truth).sum() < 0.2 * abs(sharp - truth).sum()
 

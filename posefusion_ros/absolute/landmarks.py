@@ -5,7 +5,7 @@ They predict each frame's pose closely enough for patches to lock on, and carry 
 
 import numpy as np
 
-from posefusion_ros.geometry.pose import Array, Pose, transform
+from posefusion_ros.geometry.pose import Array, Pose, invert, transform
 from posefusion_ros.geometry.projection import NEAREST_DEPTH
 from posefusion_ros.geometry.resection import Belief, Sightings, resect
 from posefusion_ros.relative.flow import MIN_TRACKS, SLOTS, Flow
@@ -14,12 +14,15 @@ FLOW_NOISE = 0.2
 """In pixels, from one frame to the next."""
 BASELINE_NOISE = 1.0
 """In pixels, over a track's life: drift and the poses' own error."""
+STATIC_REACH = 20
+"""A track within this many pixels of a matched patch is on something that has not moved."""
+UNPROVEN_VARIANCE = 9
 
 
 class Landmarks:
     def __init__(self, depth: float) -> None:
         self._depth = depth
-        self._anchored = np.zeros(SLOTS, bool)
+        self._anchored, self._static = np.zeros((2, SLOTS), bool)
         self._origins, self._rays = np.zeros((2, SLOTS, 3))
         self._guesses = np.full(SLOTS, 1 / depth)
 
@@ -31,27 +34,30 @@ class Landmarks:
         rays = flow.camera.rays(flow.before) @ previous[:3, :3].T
         new = flow.tracked & (flow.fresh | ~self._anchored)
         self._anchored = flow.tracked.copy()
-        if new.any():
-            self._origins[new], self._rays[new] = previous[:3, 3], rays[new]
-            self._guesses[new] = self._borrow_inverse_depths(flow.camera.rays(flow.before[new]), previous, nearby)
+        borrowed, gaps = self._nearest_map_points(flow.camera.rays(flow.before), previous, nearby)
+        self._origins[new], self._rays[new], self._guesses[new] = previous[:3, 3], rays[new], borrowed[new]
+        self._static = (self._static & ~new) | (gaps * flow.camera.fx < STATIC_REACH)
         live = np.flatnonzero(flow.tracked)
         inverse_depths, deviations = self._triangulate(live, rays[live], previous, BASELINE_NOISE / flow.camera.fx)
         offsets = rays[live] / inverse_depths[:, None]
         noise = (FLOW_NOISE**2 + 20 * (1 - flow.likeness[live].astype(float))) / flow.camera.fx**2
+        noise[~self._static[live]] *= UNPROVEN_VARIANCE
         seen = flow.camera.rays(flow.after[live])[:, :2]
         spreads = offsets * (deviations / inverse_depths)[:, None]
         sightings = Sightings(previous[:3, 3] + offsets, spreads, seen, noise[:, None, None] * np.eye(2))
-        resection = resect(expected, sightings, tolerances=(100, 8, 3, 1.5))
-        self._anchored[live[~resection.inliers]] = False
-        return resection.belief if resection.inliers.sum() >= MIN_TRACKS else None
+        belief, inliers = resect(expected, sightings, (40, 6, 3, 1.5))
+        self._anchored[live[~inliers]] = False
+        return belief if inliers.sum() >= MIN_TRACKS else None
 
-    def _borrow_inverse_depths(self, rays: Array, pose: Pose, nearby: Array) -> Array:
-        local = transform(np.linalg.inv(pose), nearby)
+    def _nearest_map_points(self, rays: Array, pose: Pose, nearby: Array) -> tuple[Array, Array]:
+        """The inverse depth of the map point nearest to each ray in the image, and its distance there."""
+        local = transform(invert(pose), nearby)
         local = local[local[:, 2] > NEAREST_DEPTH]
         if not len(local):
-            return np.full(len(rays), 1 / self._depth)
+            return np.full(len(rays), 1 / self._depth), np.full(len(rays), np.inf)
         plane = local[:, :2] / local[:, 2:]
-        return np.asarray(1 / local[((plane**2).sum(1) - 2 * rays[:, :2] @ plane.T).argmin(1), 2])
+        nearest = ((plane**2).sum(1) - 2 * rays[:, :2] @ plane.T).argmin(1)
+        return 1 / local[nearest, 2], np.linalg.norm(plane[nearest] - rays[:, :2], axis=1)
 
     def _triangulate(self, slots: Array, rays: Array, pose: Pose, noise: float) -> tuple[Array, Array]:
         """Inverse depths along `rays`, and their deviations: the first sighting weighed against the borrowed guess."""

@@ -1,15 +1,16 @@
 """The absolute estimator: tracks the camera through the map's patches, and searches the whole map when it cannot."""
 
-from dataclasses import replace
-
+import cv2
 import numpy as np
 
 from posefusion_ros.absolute.landmarks import Landmarks
-from posefusion_ros.absolute.patch_matcher import Match, PatchMatcher
+from posefusion_ros.absolute.patch_matcher import Match, PatchMatcher, View
 from posefusion_ros.absolute.places import Places
+from posefusion_ros.absolute.recognition import MIN_PATCHES, MIN_SHARE, Hint, Hypothesis, recognize
 from posefusion_ros.absolute.search import GlobalSearch
-from posefusion_ros.estimates import SECOND, Fix
-from posefusion_ros.geometry.pose import Pose, from_step, invert, separation, to_step, transform
+from posefusion_ros.absolute.shutter import Shutter
+from posefusion_ros.estimates import Fix
+from posefusion_ros.geometry.pose import Array, Pose, from_step, invert, to_step
 from posefusion_ros.geometry.resection import Belief
 from posefusion_ros.mapping.patches import Pyramid
 from posefusion_ros.mapping.site import Site
@@ -18,9 +19,14 @@ from posefusion_ros.settings import AbsoluteSettings
 
 MAX_DEVIATION = 0.05
 """Of a published position, in metres."""
-MAX_UNMATCHED_SECONDS = 6.0
-MIN_SHARE = 0.4
-MIN_UNRIVALLED = 20
+WEAK_MATCH = 0.002
+"""A deviation, as a share of the scene's depth, past which the flow has a say in the next guess."""
+MAX_CARRIED_SECONDS = 6.0
+"""On landmarks alone."""
+MAX_BLIND_SECONDS = 3.0
+"""For which the last pose still counts as a hint."""
+USER_HINT_SECONDS = 10.0
+MIN_CONTRAST = 4.0
 
 
 class MapLocalizer:
@@ -28,84 +34,100 @@ class MapLocalizer:
         self._depth, self._settings = site.depth, settings
         places = Places(site)
         self._search, self._matcher = GlobalSearch(site, places), PatchMatcher(site, places, settings.max_patches)
-        self._landmarks = Landmarks(site.depth)
+        self._landmarks, self._shutter = Landmarks(site.depth), Shutter()
         self.forget()
 
     def forget(self) -> None:
         self._belief: Belief | None = None
-        self._velocity = np.zeros(6)
         self._last_match: Match | None = None
-        self._matched_at = self._searched_at = 0
-        self.log = ""
+        self._velocity = np.zeros(6)
+        self._last_pose: Pose | None = None
+        self._breaks = 0
+        self._user_hint: Hint | None = None
+        # Seconds since any match, a full match, any pose and a search. They sum intervals, because stamps can jump back.
+        self._unmatched = self._unsure = self._blind = 0.0
+        self._unsearched = np.inf
 
     def suggest(self, map_from_camera: Pose) -> None:
+        """Start again, preferring a place within a metre and half a radian of this one. The image must still agree."""
         self.forget()
+        self._user_hint = Hint(map_from_camera, 1.0, 0.5)
 
     def locate(self, flow: Flow) -> Fix | None:
-        pyramid, previous = Pyramid(flow.image), self._belief
-        guess = self._predict(flow)
-        match = self._track(flow, pyramid, guess) if guess else None
-        self.log = f"broken={flow.broken} tracks={flow.tracked.sum()} guess={guess is not None}"
-        if match is None and abs(flow.stamp - self._searched_at) >= self._settings.search_interval * SECOND:
-            self._searched_at, previous = flow.stamp, previous if guess else None
-            match = self._look_up(flow, pyramid)
-            if match:
-                previous = None
-        self._belief = match.resection.belief if match else guess
+        elapsed = flow.interval if np.isfinite(flow.interval) else self._settings.search_interval
+        self._unmatched, self._unsure, self._blind = (clock + elapsed for clock in (self._unmatched, self._unsure, self._blind))
+        self._unsearched += elapsed
+        previous, guess = self._belief, self._predict(flow)
+        self._velocity = _velocity(previous, guess, flow.interval)
+        view = View(flow.camera, Pyramid(flow.image), self._velocity, self._shutter.readout)
+        match = self._track(view, guess.map_from_camera) if guess else None
+        if match and match.share >= MIN_SHARE:
+            self._unsure = 0.0
+        elif self._search_is_due(carried=guess is not None) and (found := self._look_up(flow, view, guess)):
+            match, previous, guess, self._unsure, self._user_hint = found, None, None, 0.0, None
+
+        self._belief = match.belief if match else guess
+        if match and guess and match.belief.deviation > WEAK_MATCH * self._depth:
+            self._belief = guess.merged(match.belief)
         if previous and self._belief:
-            self._velocity = to_step(invert(previous.map_from_camera) @ self._belief.map_from_camera) / flow.interval
+            self._velocity = _velocity(previous, self._belief, flow.interval)
         else:
-            self._velocity = np.zeros(6)
             self._landmarks.forget()
-        if match is None:
-            return None
-        self._last_match, self._matched_at = match, flow.stamp
-        alone = match.resection.alone
-        self.log += f" {len(match.points)}/{match.found}/{match.expected} dev={np.trace(alone.covariance[:3, :3]) ** 0.5:.4f}"
-        if np.trace(alone.covariance[:3, :3]) > MAX_DEVIATION**2:
-            return None
-        inliers = flow.camera.project(transform(invert(alone.map_from_camera), match.points))
-        return Fix(flow.stamp, alone.map_from_camera, alone.covariance, inliers)
+        self._breaks = 0 if self._belief else self._breaks + flow.broken
+        if self._belief:
+            self._last_pose, self._blind = self._belief.map_from_camera, 0.0
+        return self._fix(flow, view, match) if match else None
 
     def _predict(self, flow: Flow) -> Belief | None:
-        if (
-            self._belief is None
-            or self._last_match is None
-            or flow.broken
-            or flow.stamp - self._matched_at > MAX_UNMATCHED_SECONDS * SECOND
-        ):
+        if self._belief is None or self._last_match is None or flow.broken or self._unmatched > MAX_CARRIED_SECONDS:
             return None
-        previous = self._belief.map_from_camera
-        expected = Belief(
-            previous @ from_step(self._velocity * flow.interval), self._spread(0.5 * flow.interval, 2 * flow.interval)
-        )
+        previous, seconds = self._belief.map_from_camera, flow.interval
+        expected = Belief.within(previous @ from_step(self._velocity * seconds), (0.1 + 4 * seconds) * seconds, 2 * seconds)
         step = self._landmarks.follow(flow, previous, expected, self._last_match.points)
-        return step and replace(step, covariance=self._belief.covariance + 4 * step.covariance)
+        return step and Belief(step.map_from_camera, self._belief.covariance + 9 * step.covariance)
 
-    def _track(self, flow: Flow, pyramid: Pyramid, guess: Belief) -> Match | None:
-        match = self._matcher.match(flow.camera, pyramid, guess)
+    def _track(self, view: View, guess: Pose) -> Match | None:
+        match = self._matcher.match(view, guess)
         if match and self._last_match and match.share > 0.7 * self._last_match.share:
             return match
-        return self._converge(flow, pyramid, guess)
+        widely = self._matcher.converge(view, guess)
+        # A wide look finds a few patches almost anywhere, so it must find many.
+        better = widely and len(widely.points) >= (max(MIN_PATCHES, len(match.points)) if match else MIN_PATCHES)
+        return widely if better else match
 
-    def _converge(self, flow: Flow, pyramid: Pyramid, guess: Belief) -> Match | None:
-        guess = replace(guess, covariance=guess.covariance + self._spread(0.005 * self._depth, 0.01))
-        rough = self._matcher.match(flow.camera, pyramid, guess, wide=True)
-        return rough and self._matcher.match(flow.camera, pyramid, guess, rough.resection.belief.map_from_camera)
+    def _search_is_due(self, carried: bool) -> bool:
+        """A search costs twenty tracked frames. It waits while the flow carries the pose, and slows down while it fails."""
+        interval = self._settings.search_interval
+        if carried:
+            return self._unsure > 3 * interval and self._unsearched >= max(3 * interval, 0.3 * self._unsure)
+        return self._unsearched >= min(max(interval, 0.05 * self._unsure), 4 * interval)
 
-    def _look_up(self, flow: Flow, pyramid: Pyramid) -> Match | None:
-        verified = []
-        for candidate in self._search.candidates(flow.camera, flow.image):
-            match = self._converge(flow, pyramid, Belief(candidate.map_from_camera, self._spread(0.05 * self._depth, 0.05)))
-            if match:
-                verified.append((match, candidate))
-        self.verified = verified
-        if not verified:
+    def _look_up(self, flow: Flow, view: View, guess: Belief | None) -> Match | None:
+        if cv2.meanStdDev(flow.image)[1].item() < MIN_CONTRAST:
             return None
-        match, candidate = max(verified, key=lambda pair: pair[1].unrivalled)
-        self.log += f" SEARCH {candidate.unrivalled} {candidate.inliers}/{candidate.matches} share {match.share:.2f}"
-        return match if match.share >= MIN_SHARE and candidate.unrivalled >= MIN_UNRIVALLED else None
+        self._unsearched, hint = 0.0, self._hint(flow, guess)
+        hypotheses = []
+        for candidate in self._search.candidates(flow.camera, flow.image, hint.map_from_camera if hint else None):
+            if match := self._matcher.converge(view, candidate.map_from_camera):
+                hypotheses.append(Hypothesis(match, candidate.distinctive))
+        return recognize(hypotheses, hint, self._depth)
 
-    @staticmethod
-    def _spread(metres: float, radians: float) -> Pose:
-        return np.diag(np.repeat([metres**2, radians**2], 3))
+    def _hint(self, flow: Flow, guess: Belief | None) -> Hint | None:
+        if guess:
+            return Hint(guess.map_from_camera, 0.2 + 0.2 * self._unmatched, 0.1 + 0.05 * self._unmatched)
+        # An occlusion breaks the flow more than once, or not at all. A single break is a jump to another place.
+        if self._last_pose is not None and self._blind < MAX_BLIND_SECONDS and self._breaks + flow.broken != 1:
+            return Hint(self._last_pose, 0.2 + 0.6 * self._blind, 0.2 + self._blind)
+        return self._user_hint if self._unsure < USER_HINT_SECONDS else None
+
+    def _fix(self, flow: Flow, view: View, match: Match) -> Fix | None:
+        self._last_match, self._unmatched, belief = match, 0.0, match.belief
+        self._shutter.learn(flow.camera, belief.map_from_camera, match.points, match.seen, view.velocity)
+        if belief.deviation > MAX_DEVIATION:
+            return None
+        pixels = match.seen * (flow.camera.fx, flow.camera.fy) + (flow.camera.cx, flow.camera.cy)
+        return Fix(flow.stamp, belief.map_from_camera, belief.covariance, pixels)
+
+
+def _velocity(earlier: Belief | None, later: Belief | None, seconds: float) -> Array:
+    return to_step(invert(earlier.map_from_camera) @ later.map_from_camera) / seconds if earlier and later else np.zeros(6)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from posefusion_ros.absolute.places import Places
+from posefusion_ros.absolute.shutter import skew_per_second
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array, Pose
-from posefusion_ros.geometry.resection import Belief, Resection, Sightings, resect
+from posefusion_ros.geometry.resection import Belief, Sightings, resect
 from posefusion_ros.mapping.patches import (
     Alignment,
     Patches,
@@ -22,7 +23,7 @@ from posefusion_ros.mapping.patches import (
 )
 from posefusion_ros.mapping.site import Site
 
-KEYFRAMES = 16
+KEYFRAMES = 24
 MIN_LIKENESS = 0.8
 MIN_INLIERS = 10
 CELL = 64
@@ -32,13 +33,22 @@ _STARTS = 3.5 * square_grid(1).T
 
 
 @dataclass(frozen=True)
+class View:
+    camera: Camera
+    pyramid: Pyramid
+    velocity: Array
+    readout: float
+    """Seconds from the first row to the last."""
+
+
+@dataclass(frozen=True)
 class Match:
-    resection: Resection
+    belief: Belief
     points: Array
     """The inliers, in the map."""
+    seen: Array
     expected: int
     """Patches that the map says are in view."""
-    found: int
 
     @property
     def share(self) -> float:
@@ -50,11 +60,13 @@ class PatchMatcher:
         self._site, self._places, self._max_patches = site, places, max_patches
         self._selection: tuple[Pose, Patches, Templates] | None = None
 
-    def match(
-        self, camera: Camera, pyramid: Pyramid, prior: Belief, start: Pose | None = None, wide: bool = False
-    ) -> Match | None:
-        """`wide` reaches about seven pixels from the guess instead of three, at nine times the cost."""
-        pose = prior.map_from_camera if start is None else start
+    def converge(self, view: View, guess: Pose) -> Match | None:
+        """Match from a guess that may be seven pixels off instead of three, at ten times the cost."""
+        rough = self.match(view, guess, wide=True)
+        return rough and self.match(view, rough.belief.map_from_camera)
+
+    def match(self, view: View, pose: Pose, wide: bool = False) -> Match | None:
+        camera = view.camera
         if self._selection is None or self._places.difference(self._selection[0], pose) > RESELECT_AFTER:
             patches = self._select(camera, pose)
             if len(patches) < MIN_INLIERS:
@@ -63,15 +75,20 @@ class PatchMatcher:
         _, patches, templates = self._selection
         pixels, warps = place(camera, pose, patches.points, patches.axes)
         in_view = camera.contains(pixels, 5 * scale_of(warps))
-        aligned = (_align_widely if wide else align)(camera, pyramid, templates, np.where(in_view[:, None], pixels, 0), warps)
+        skew = skew_per_second(camera, pose, patches.points, view.velocity)
+        starts = np.where(in_view[:, None], pixels + view.readout * camera.fx * skew, 0)
+        aligned = (_align_widely if wide else align)(camera, view.pyramid, templates, starts, warps)
         found = np.flatnonzero(in_view & (aligned.likeness > MIN_LIKENESS))
         if len(found) < MIN_INLIERS:
             return None
-        sightings = Sightings(patches.points[found], patches.spreads[found], aligned.seen[found], aligned.covariances[found])
-        resection = resect(prior, sightings, pose, (30, 15, 8, 4, 2, 2) if wide else (8, 4, 2, 2))
-        if resection.inliers.sum() < max(MIN_INLIERS, 0.4 * len(found)):
+        seen = (aligned.seen - view.readout * skew)[found]
+        sightings = Sightings(patches.points[found], patches.spreads[found], seen, aligned.covariances[found])
+        # The guess only steadies the solver. Trusted any more, flow that follows a moving object would drag the pose.
+        prior = Belief.within(pose, 0.03 * self._site.depth, 0.03)
+        belief, inliers = resect(prior, sightings, (12, 8, 5, 3, 2, 2) if wide else (8, 4, 2, 2))
+        if inliers.sum() < max(MIN_INLIERS, 0.5 * len(found)):
             return None
-        return Match(resection, sightings.points[resection.inliers], int(in_view.sum()), len(found))
+        return Match(belief, sightings.points[inliers], seen[inliers], int(in_view.sum()))
 
     def _select(self, camera: Camera, pose: Pose) -> Patches:
         """The patches most likely to be recognized from here, spread over the image."""

@@ -1,5 +1,6 @@
 """Poses from one image and no prior: SIFT against the whole map."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,16 +18,18 @@ PLACE_RADIUS = 0.35
 PLACE_KEYFRAMES = 10
 MIN_INLIERS = 8
 MAX_ERROR_PIXELS = 4.0
+DISTINCTIVE_RATIO = 0.8
+SAME_SPOT = 0.05
+"""As a share of the scene's depth."""
+MOST_COUNTED = 100
 _BLOCK = 2048
 
 
 @dataclass(frozen=True)
 class Candidate:
     map_from_camera: Pose
-    inliers: int
-    matches: int
-    unrivalled: int
-    """Inliers that resemble no point elsewhere in the map as much."""
+    distinctive: int
+    """Inliers that look like nothing elsewhere in the map."""
 
 
 class GlobalSearch:
@@ -37,29 +40,45 @@ class GlobalSearch:
         self._descriptors = unit(site.descriptors.astype(np.float32))
         self._vote_weights = 1 / np.sqrt(np.diff(site.features_seen.indptr) + 100)
 
-    def candidates(self, camera: Camera, image: Array) -> list[Candidate]:
+    def candidates(self, camera: Camera, image: Array, hint: Pose | None = None) -> list[Candidate]:
         site, features = self._site, extract_features(camera, image)
         if len(features.seen) < MIN_INLIERS:
             return []
         query = unit((features.descriptors - site.descriptor_basis[0]) @ site.descriptor_basis[1:].T)
         best, similarity = self._most_alike(query)
-        votes = np.bincount(best, similarity.clip(min=0) ** 8, len(self._descriptors)).clip(max=1)
-        scores = site.features_seen @ votes * self._vote_weights
         found = []
-        for _ in range(PLACES_TRIED):
-            if scores.max() <= 0:
-                break
-            keyframe = site.keyframes[scores.argmax()]
-            scores[self._places.difference(site.keyframes, keyframe) < PLACE_RADIUS] = 0
-            local = self._places.seen_near(keyframe, site.features_seen, PLACE_KEYFRAMES)[0]
-            local_similarity = query @ self._descriptors[local].T
-            rows, columns = clear_winners(local_similarity, 0.9)
+        for place in self._likely_places(best, similarity, hint):
+            local = self._places.seen_near(place, site.features_seen, PLACE_KEYFRAMES)[0]
+            rows, columns = clear_winners(query @ self._descriptors[local].T, 0.9)
             if len(rows) >= MIN_INLIERS:
                 pose, inliers = _ransac(camera, features.seen[rows], site.feature_points[local[columns]])
-                unrivalled = local_similarity[rows, columns] >= similarity[rows] - 1e-4
                 if inliers.sum() >= MIN_INLIERS:
-                    found.append(Candidate(pose, int(inliers.sum()), len(rows), int((inliers & unrivalled).sum())))
+                    rows, points = rows[inliers], local[columns[inliers]]
+                    unbeaten = self._together(points, best[rows])
+                    found.append(Candidate(pose, self._count_distinctive(query[rows[unbeaten]], points[unbeaten])))
         return found
+
+    def _likely_places(self, best: Array, similarity: Array, hint: Pose | None) -> Iterator[Pose]:
+        votes = np.bincount(best, similarity.clip(min=0) ** 8, len(self._descriptors)).clip(max=1)
+        scores = self._site.features_seen @ votes * self._vote_weights
+        if hint is not None:
+            yield hint
+        for _ in range(PLACES_TRIED):
+            if scores.max() > 0:
+                place = self._site.keyframes[scores.argmax()]
+                scores[self._places.difference(self._site.keyframes, place) < PLACE_RADIUS] = 0
+                yield place
+
+    def _together(self, points: Array, others: Array) -> Array:
+        """One spot of the site is often several points, each from other views."""
+        offsets = self._site.feature_points[points] - self._site.feature_points[others]
+        return np.asarray(np.linalg.norm(offsets, axis=-1) < SAME_SPOT * self._site.depth)
+
+    def _count_distinctive(self, query: Array, points: Array) -> int:
+        similarity = query[:MOST_COUNTED] @ self._descriptors.T
+        own = similarity[np.arange(len(similarity)), points[:MOST_COUNTED]]
+        rows, rivals = np.nonzero(similarity > (1 - (1 - own) / DISTINCTIVE_RATIO**2)[:, None])
+        return len(own) - len(np.unique(rows[~self._together(points[rows], rivals)]))
 
     def _most_alike(self, query: Array) -> tuple[Array, Array]:
         rows = np.arange(len(query))

@@ -30,13 +30,12 @@ def run(arguments: Namespace) -> None:
     settings = read_settings(arguments, AbsoluteSettings), read_settings(arguments, RelativeSettings)
     with ExitStack() as outputs:
         drafts = [path and outputs.enter_context(staged(path)) for path in (arguments.out, arguments.absolute_out)]
-        fused, absolute = [], []
         results = localize(arguments.site, drive, *settings, read_settings(arguments, FusionSettings))
-        for located in tqdm(results, "Localizing", len(drive), unit=" frames", disable=None, leave=False):
-            for poses, fix in ((fused, located.fused.fix), (absolute, located.absolute)):
-                if fix:
-                    poses.append((fix.stamp, fix.map_from_camera))
-        for draft, poses in zip(drafts, (fused, absolute), strict=True):
+        shown = tqdm(results, "Localizing", len(drive), unit=" frames", disable=None, leave=False)
+        # The inlier pixels are dropped at once: over a long drive they would outweigh everything else.
+        frames = [[fix and (fix.stamp, fix.map_from_camera) for fix in (found.fused.fix, found.absolute)] for found in shown]
+        trajectories = [Trajectory.of(filter(None, (frame[column] for frame in frames))) for column in (0, 1)]
+        for draft, trajectory in zip(drafts, trajectories, strict=True):
             if draft:
-                write_trajectory(draft, Trajectory.of(poses))
-    print(f"{len(fused)} of {len(drive)} frames have a pose. Wrote {arguments.out}")
+                write_trajectory(draft, trajectory)
+    print(f"{len(trajectories[0])} of {len(drive)} frames have a pose. Wrote {arguments.out}")

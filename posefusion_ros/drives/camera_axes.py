@@ -6,9 +6,8 @@ import numpy as np
 
 from posefusion_ros.drives.tf_tree import TfTree, compose
 from posefusion_ros.errors import PosefusionError
-from posefusion_ros.geometry.pose import Array, Pose, make_pose
+from posefusion_ros.geometry.pose import Array, Pose
 
-BODY_FROM_OPTICAL = make_pose([[0, 0, 1], [-1, 0, 0], [0, -1, 0]], [0, 0, 0])
 BASE_NAMES = ("base_link", "base_footprint")
 NEARLY_PARALLEL = np.cos(np.radians(15))
 ROUGHLY_PARALLEL = np.cos(np.radians(50))

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from posefusion_ros.fusion.network import LAYERS, UNITS
-from posefusion_ros.networks.rotations import cross_matrix, length, rotation_matrix, small_rotation_vector
+from posefusion_ros.networks.rotations import cross_matrix, length, rotation_matrix, rotation_vector
 
 Network = Callable[[Tensor, Tensor], tuple[Tensor, ...]]
 SCALE, SIZE = 6, 13
@@ -113,7 +113,7 @@ def advance(network: Network, state: State, interval: Tensor, flow: Step, fix: O
 def pose_error(rotation: Tensor, position: Tensor, other_rotation: Tensor, other_position: Tensor) -> Tensor:
     """The small step from one pose to the other, along the first one's axes."""
     shift = ((other_position - position)[:, None] @ rotation)[:, 0]
-    return torch.cat([shift, small_rotation_vector(rotation.mT @ other_rotation)], 1)
+    return torch.cat([shift, rotation_vector(rotation.mT @ other_rotation)], 1)
 
 
 def _innovation(rotation: Tensor, position: Tensor, fix: Observation) -> Tensor:

@@ -26,7 +26,7 @@ def usable_root(covariance: Array | None) -> Array | None:
 def observation_of(fix: Fix | None) -> Observation:
     pose, root = (fix.map_from_camera, usable_root(fix.covariance)) if fix else (np.eye(4), None)
     parts = pose[:3, :3], pose[:3, 3], np.diag(UNSTATED_FIX_DEVIATIONS) if root is None else root
-    return Observation(*map(batch_of_one, parts), batch_of_one([root is not None]), batch_of_one([fix is not None]))
+    return Observation(*map(batch_of_one, (*parts, np.array([root is not None]), np.array([fix is not None]))))
 
 
 def motion_between(earlier: Motion | None, later: Motion | None) -> Array | None:

@@ -16,6 +16,7 @@ GATE_FLOOR = np.array([0.1, np.radians(3)])
 """A fix this near to the prediction is never an outlier."""
 GATE_SIGMAS = 5
 FIXES_TO_OVERRULE = 3
+UNSTARTED = Fused(TrackingState.INITIALIZING)
 UNAIDED_SPEED = np.array([2.0, 2.0])
 """Metres and radians a second by which fixes may differ when nothing measures the motion between them."""
 
@@ -32,7 +33,7 @@ class Inputs:
 class Memory:
     """All that fusion knows after a frame. It never changes, so that a late input can be replayed from any frame."""
 
-    answer: Fused = Fused(TrackingState.INITIALIZING)
+    answer: Fused = UNSTARTED
     state: kalman.State | None = None
     stamp: int = 0
     """Of `state`."""

@@ -10,6 +10,8 @@ from scipy.spatial.transform import Rotation
 Array = NDArray[Any]
 Pose = Array
 """One 4x4 matrix or, where a function takes `poses`, any stack of them."""
+BODY_FROM_OPTICAL = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
+"""REP 103: a body has x forward and z up; an optical frame has z forward and y down."""
 
 
 def make_pose(rotation: ArrayLike, translation: ArrayLike) -> Pose:

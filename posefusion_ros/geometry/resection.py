@@ -8,12 +8,30 @@ from posefusion_ros.geometry.pose import Array, Pose, from_step
 from posefusion_ros.geometry.projection import project, whitening
 
 INLIER_SIGMAS = 3.5
+MEDIAN_SQUARE = 1.39
+"""Of a two-dimensional standard normal error."""
+MAX_SLACK = 25
 
 
 @dataclass(frozen=True)
 class Belief:
     map_from_camera: Pose
     covariance: Array
+
+    @classmethod
+    def within(cls, map_from_camera: Pose, metres: float, radians: float) -> "Belief":
+        return cls(map_from_camera, np.diag(np.repeat([metres**2, radians**2], 3)))
+
+    def merged(self, other: "Belief") -> "Belief":
+        """What two independent, nearby beliefs say together."""
+        gain = np.linalg.solve(self.covariance + other.covariance, self.covariance).T
+        step = gain @ _small_step(self.map_from_camera, other.map_from_camera)
+        return Belief(self.map_from_camera @ from_step(step), gain @ other.covariance)
+
+    @property
+    def deviation(self) -> float:
+        """Of the position, in metres."""
+        return float(np.sqrt(np.trace(self.covariance[:3, :3])))
 
 
 @dataclass(frozen=True)
@@ -27,19 +45,11 @@ class Sightings:
     covariances: Array
 
 
-@dataclass(frozen=True)
-class Resection:
-    belief: Belief
-    """From the sightings and the prior together."""
-    alone: Belief
-    """From the sightings only."""
-    inliers: Array
-
-
-def resect(prior: Belief, sightings: Sightings, start: Pose | None = None, tolerances: tuple[float, ...] = (8, 4, 2, 2)) -> Resection:
-    """One Gauss-Newton step for each tolerance: the error, in standard deviations, at which a sighting's weight halves."""
-    prior_information = np.linalg.inv(prior.covariance)
-    pose = prior.map_from_camera if start is None else start
+def resect(prior: Belief, sightings: Sightings, tolerances: tuple[float, ...]) -> tuple[Belief, Array]:
+    """The pose and its inliers, by one Gauss-Newton step for each tolerance: the error in deviations that halves a weight."""
+    prior_information, pose = np.linalg.inv(prior.covariance), prior.map_from_camera
+    # Blur and a real lens add errors that no covariance states. It takes many sightings to tell those from a bad fit.
+    middle, most_slack = len(sightings.seen) // 2, np.clip(len(sightings.seen) / 8, 1, MAX_SLACK)
     for tolerance in tolerances:
         rotation = pose[:3, :3]
         predicted, by_step = project((sightings.points - pose[:3, 3]) @ rotation)
@@ -47,15 +57,14 @@ def resect(prior: Belief, sightings: Sightings, start: Pose | None = None, toler
         whiten = whitening(sightings.covariances + slide[:, :, None] * slide[:, None])
         errors = np.einsum("nij,nj->ni", whiten, sightings.seen - predicted)
         squares = np.einsum("ni,ni->n", errors, errors)
-        root_weights = 1 / (1 + squares * (0.41 / tolerance**2))
+        slack = min(max(np.partition(squares, middle)[middle] / MEDIAN_SQUARE, 1), most_slack)
+        squares /= slack
+        root_weights = slack**-0.5 / (1 + squares * (0.41 / tolerance**2))
         rows = ((whiten * root_weights[:, None, None]) @ by_step).reshape(-1, 6)
-        information, pull = rows.T @ rows, rows.T @ (errors * root_weights[:, None]).ravel()
-        covariance = np.linalg.inv(information + prior_information)
-        linearized_at = pose
-        pose = pose @ from_step(covariance @ (pull + prior_information @ _small_step(pose, prior.map_from_camera)))
-    own_covariance = np.linalg.inv(information + 1e-6 * prior_information)
-    alone = Belief(linearized_at @ from_step(own_covariance @ pull), own_covariance)
-    return Resection(Belief(pose, covariance), alone, squares < INLIER_SIGMAS**2)
+        covariance = np.linalg.inv(rows.T @ rows + prior_information)
+        pull = rows.T @ (errors * root_weights[:, None]).ravel() + prior_information @ _small_step(pose, prior.map_from_camera)
+        pose = pose @ from_step(covariance @ pull)
+    return Belief(pose, covariance), squares < INLIER_SIGMAS**2
 
 
 def _small_step(start: Pose, end: Pose) -> Array:

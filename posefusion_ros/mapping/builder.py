@@ -31,7 +31,7 @@ MAX_DEPTH_ERROR = 0.03
 
 def build_site(drives: Sequence[Drive], settings: MapSettings, progress: bool = False) -> Site:
     def shown(items: Iterable[T], stage: str, total: int) -> Iterable[T]:
-        return tqdm(items, stage, total, disable=not progress, unit="")
+        return tqdm(items, stage, total, leave=False, disable=None if progress else True, unit="")
 
     routes = [posed_frames(drive) for drive in drives]
     depth = float(np.median([measure_scene_depth(drive, route) for drive, route in zip(drives, routes, strict=True)]))
@@ -72,7 +72,7 @@ def _well_placed(tracks: Bundle, poses: Pose, tolerance: float) -> tuple[Bundle,
 
 
 def _enough(bundle: Bundle, drives: Sequence[Drive]) -> Bundle:
-    count = np.count_nonzero(bundle.view_counts())
+    count = int(np.count_nonzero(bundle.view_counts()))
     if count < MIN_POINTS:
         raise _too_few(count, drives)
     return bundle

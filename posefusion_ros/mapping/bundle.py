@@ -32,7 +32,9 @@ class Bundle:
 
     def errors(self, poses: Pose) -> Array:
         """Of each observation, in standard deviations."""
-        return np.asarray(np.linalg.norm(np.einsum("nij,nj->ni", self.whitening, self.seen - project(self.in_camera(poses))[0]), axis=1))
+        return np.asarray(
+            np.linalg.norm(np.einsum("nij,nj->ni", self.whitening, self.seen - project(self.in_camera(poses))[0]), axis=1)
+        )
 
 
 def sum_by(index: Array, values: Array, count: int) -> Array:
@@ -46,7 +48,9 @@ def triangulate(bundle: Bundle, poses: Pose) -> Bundle:
     across, origin = np.eye(3) - rays[:, :, None] * rays[:, None], poses[0, :3, 3]
     count, centres = len(bundle.points), poses[bundle.view, :3, 3] - origin
     normal = sum_by(bundle.point, across, count) + 1e-9 * np.eye(3)
-    return replace(bundle, points=origin + np.linalg.solve(normal, sum_by(bundle.point, across @ centres[..., None], count))[..., 0])
+    return replace(
+        bundle, points=origin + np.linalg.solve(normal, sum_by(bundle.point, across @ centres[..., None], count))[..., 0]
+    )
 
 
 class _Linearized:
@@ -82,7 +86,9 @@ def adjust(bundle: Bundle, poses: Pose, references: Pose, trust: Array, toleranc
     pull = sum_by(bundle.view, transposed @ system.errors, views)[..., 0] + steps_between(poses, references) / trust**2
     order = np.argsort(bundle.view, kind="stable")
     starts = np.searchsorted(bundle.view[order], np.arange(views + 1))
-    coupling = sparse.bsr_matrix(((transposed @ system.by_point)[order], bundle.point[order], starts), (6 * views, bundle.points.size))
+    coupling = sparse.bsr_matrix(
+        ((transposed @ system.by_point)[order], bundle.point[order], starts), (6 * views, bundle.points.size)
+    )
     point_covariances = _block_diagonal(system.point_covariances)
     eliminated = coupling @ point_covariances
     reduced = _block_diagonal(own) - eliminated @ coupling.T
@@ -90,7 +96,9 @@ def adjust(bundle: Bundle, poses: Pose, references: Pose, trust: Array, toleranc
     steps = cg(reduced, target, atol=0, maxiter=400, M=_block_diagonal(np.linalg.inv(own)))[0]
     moves = (point_covariances @ (system.point_pull.ravel() - coupling.T @ steps)).reshape(-1, 3)
     steps = steps.reshape(-1, 6)
-    return replace(bundle, points=bundle.points + moves), poses @ make_pose(Rotation.from_rotvec(steps[:, 3:]).as_matrix(), steps[:, :3])
+    return replace(bundle, points=bundle.points + moves), poses @ make_pose(
+        Rotation.from_rotvec(steps[:, 3:]).as_matrix(), steps[:, :3]
+    )
 
 
 def steps_between(poses: Pose, others: Pose) -> Array:

@@ -15,6 +15,8 @@ from posefusion_ros.mapping.features import Features, extract_features
 from posefusion_ros.mapping.site import view_coordinates
 from posefusion_ros.threads import ahead
 
+ENOUGH_KEYFRAMES = 60
+
 
 @dataclass(frozen=True)
 class Keyframe:
@@ -41,10 +43,15 @@ def choose_keyframes(routes: Sequence[Trajectory], depth: float, spacing: float)
     """Views `spacing` apart, taking the slowest frames first: they are sharpest, and suffer least from clock offsets."""
     views = view_coordinates(np.concatenate([route.poses for route in routes]), depth)
     speeds = np.concatenate([_speeds(route, depth) for route in routes])
-    tree, covered, chosen = cKDTree(views), np.zeros(len(views), bool), np.zeros(len(views), bool)
-    for index in np.argsort(speeds, kind="stable"):
-        if not covered[index]:
-            chosen[index], covered[tree.query_ball_point(views[index], spacing)] = True, True
+    tree, order = cKDTree(views), np.argsort(speeds, kind="stable")
+    # A short drive needs closer keyframes, or too few of them see each point.
+    for closer in (1, 0.7, 0.5, 0.35, 0.25):
+        covered, chosen = np.zeros((2, len(views)), bool)
+        for index in order:
+            if not covered[index]:
+                chosen[index], covered[tree.query_ball_point(views[index], closer * spacing)] = True, True
+        if chosen.sum() >= ENOUGH_KEYFRAMES:
+            break
     masks = np.split(chosen, np.cumsum([len(route) for route in routes])[:-1])
     return [Trajectory(route.stamps[mask], route.poses[mask]) for route, mask in zip(routes, masks, strict=True)]
 

@@ -13,6 +13,7 @@ from posefusion_ros.mapping.bundle import Bundle, refine_points
 from posefusion_ros.mapping.keyframes import Keyframe
 from posefusion_ros.mapping.matching import nearby_views
 from posefusion_ros.mapping.patches import (
+    PICTURE_RANGE,
     PIXEL_NOISE_FLOOR,
     SIDE,
     Pyramid,
@@ -26,7 +27,7 @@ from posefusion_ros.mapping.patches import (
 )
 from posefusion_ros.relative.corners import find_corners
 
-CELLS = (32, 32)
+CELLS = (36, 32)
 """By pyramid level, the side of the squares that should each hold a patch, in that level's pixels."""
 MIN_STRENGTH = 0.7
 MIN_LIKENESS = 0.85
@@ -61,7 +62,9 @@ class PatchGrower:
         self._keyframes, self._poses = keyframes, poses
         self._witnesses = nearby_views(poses, depth, WITNESSES)
         order = np.argsort(features.view, kind="stable")
-        self._feature_points = np.split(features.in_camera(poses)[order], np.searchsorted(features.view[order], range(1, len(poses))))
+        self._feature_points = np.split(
+            features.in_camera(poses)[order], np.searchsorted(features.view[order], range(1, len(poses)))
+        )
         self._pyramid = lru_cache(4 * WITNESSES)(lambda view: Pyramid(keyframes[view].image))
         self._covered: list[list[Array]] = [[np.empty((0, 3))] for _ in keyframes]
 
@@ -79,7 +82,9 @@ class PatchGrower:
             return None
         rays, steps, pictures, levels = rays[found], steps[found], pictures[found], levels[found]
         points, count = (rays * depths[found, None]) @ pose[:3, :3].T + pose[:3, 3], len(rays)
-        anchor = Bundle(points, np.arange(count), np.full(count, view), rays[:, :2], np.eye(2) / (PIXEL_NOISE_FLOOR * steps[:, None]))
+        anchor = Bundle(
+            points, np.arange(count), np.full(count, view), rays[:, :2], np.eye(2) / (PIXEL_NOISE_FLOOR * steps[:, None])
+        )
         templates, bundle = Templates.of(pictures), anchor
         # The nearest views settle the depth well enough for the farther ones to find the patch.
         for asked in (witnesses[:4], witnesses[4:]):
@@ -87,7 +92,7 @@ class PatchGrower:
             bundle = refine_points(concatenate([bundle, *filter(None, observed)], bundle.points), self._poses, (6, 2))[0]
         agreeing = bundle.keep(bundle.errors(self._poses) < 3.5)
         # A corner where a near edge crosses a far one is found everywhere but fits no single point.
-        stable = (agreeing.view_counts() >= np.maximum(MIN_VIEWS, 0.7 * bundle.view_counts()))
+        stable = agreeing.view_counts() >= np.maximum(MIN_VIEWS, 0.7 * bundle.view_counts())
         kept = agreeing.keep(stable[agreeing.point])
         for other in np.unique(kept.view):
             rows = kept.view == other
@@ -137,15 +142,20 @@ class PatchGrower:
         if not len(index):
             return None
         found = align(camera, self._pyramid(view), templates[index], pixels[index], warps[index])
-        return Bundle(points, index, np.full(len(index), view), found.seen, whitening(found.covariances)).keep(found.likeness > MIN_LIKENESS)
+        return Bundle(points, index, np.full(len(index), view), found.seen, whitening(found.covariances)).keep(
+            found.likeness > MIN_LIKENESS
+        )
 
 
 def concatenate(bundles: Sequence[Bundle], points: Array) -> Bundle:
     """The observations of all `bundles`, as ones of `points`."""
-    return Bundle(points, *(np.concatenate([getattr(part, name) for part in bundles]) for name in ("point", "view", "seen", "whitening")))
+    return Bundle(
+        points, *(np.concatenate([getattr(part, name) for part in bundles]) for name in ("point", "view", "seen", "whitening"))
+    )
 
 
 def _to_bytes(samples: Array) -> Array:
-    """Alignment ignores brightness and contrast, so each picture spans the same few levels and compresses well."""
     samples = samples - samples.min(1, keepdims=True)
-    return np.asarray((samples * (63 / samples.max(1, keepdims=True).clip(min=1e-3))).round(), np.uint8).reshape(-1, SIDE, SIDE)
+    return np.asarray((samples * (PICTURE_RANGE / samples.max(1, keepdims=True).clip(min=1e-3))).round(), np.uint8).reshape(
+        -1, SIDE, SIDE
+    )

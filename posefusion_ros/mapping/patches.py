@@ -11,6 +11,8 @@ from posefusion_ros.geometry.projection import NEAREST_DEPTH, unit
 
 SIDE = 13
 """Of a stored picture. Its outer ring serves only the gradients."""
+PICTURE_RANGE = 192
+"""Alignment ignores brightness and contrast, so every picture is stretched from 0 to this."""
 LEVELS = 3
 PIXEL_NOISE_FLOOR = 0.08
 MAX_VIEW_ANGLE = np.radians(35)

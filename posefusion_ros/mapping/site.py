@@ -10,11 +10,15 @@ from scipy import sparse
 
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.pose import Array, Pose
-from posefusion_ros.mapping.patches import Patches
+from posefusion_ros.geometry.projection import unit
+from posefusion_ros.mapping.patches import PICTURE_RANGE, SIDE, Patches
 
 FORMAT_VERSION = 1
 MANIFEST, ARRAYS = "site.json", "map.npz"
 DESCRIPTOR_SCALE = 200
+COSINE_STEP = 10
+_WAVES = unit(np.cos(np.pi / SIDE * np.outer(np.arange(SIDE), np.arange(SIDE) + 0.5)))
+_COSINES = np.kron(_WAVES, _WAVES).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -56,13 +60,13 @@ class Site:
             feature_points=(self.feature_points - origin).astype(np.float32),
             descriptors=self.descriptors,
             descriptor_basis=self.descriptor_basis,
-            features_seen=self.features_seen.indices,
+            features_seen=np.diff(self.features_seen.indices, prepend=0),
             features_seen_starts=self.features_seen.indptr,
             patch_points=(self.patches.points - origin).astype(np.float32),
-            patch_axes=self.patches.axes.astype(np.float32),
-            patch_spreads=self.patches.spreads.astype(np.float32),
-            patch_pictures=self.patches.pictures,
-            patches_seen=self.patches_seen.indices,
+            patch_axes=self.patches.axes.astype(np.float16),
+            patch_spreads=self.patches.spreads.astype(np.float16),
+            patch_pictures=_to_cosines(self.patches.pictures),
+            patches_seen=np.diff(self.patches_seen.indices, prepend=0),
             patches_seen_starts=self.patches_seen.indptr,
         )
         manifest = {"format": "posefusion site", "version": FORMAT_VERSION, "sha256": _checksum(folder / ARRAYS)}
@@ -94,11 +98,12 @@ def load_site(folder: Path) -> Site:
         stored = dict(archive)
 
     def seen(name: str, count: int) -> sparse.csr_matrix:
-        parts = np.ones(len(stored[name]), np.float32), stored[name], stored[f"{name}_starts"]
+        parts = np.ones(len(stored[name]), np.float32), stored[name].cumsum(), stored[f"{name}_starts"]
         return sparse.csr_matrix(parts, (len(stored["keyframes"]), count))
 
     origin = stored["origin"]
-    patches = Patches(stored["patch_points"] + origin, stored["patch_axes"], stored["patch_spreads"], stored["patch_pictures"])
+    axes, spreads = stored["patch_axes"].astype(np.float32), stored["patch_spreads"].astype(np.float32)
+    patches = Patches(stored["patch_points"] + origin, axes, spreads, _from_cosines(stored["patch_pictures"]))
     return Site(
         float(stored["depth"]),
         stored["keyframes"],
@@ -109,6 +114,17 @@ def load_site(folder: Path) -> Site:
         patches,
         seen("patches_seen", len(patches)),
     )
+
+
+def _to_cosines(pictures: Array) -> Array:
+    """Rounded DCT coefficients, like ones side by side. They compress to a third of what the pixels do."""
+    coefficients = (pictures.reshape(-1, SIDE**2) - np.float32(PICTURE_RANGE / 2)) @ _COSINES.T / COSINE_STEP
+    return np.ascontiguousarray(coefficients.round().astype(np.int8).T)
+
+
+def _from_cosines(coefficients: Array) -> Array:
+    pixels = coefficients.T @ (_COSINES * COSINE_STEP) + PICTURE_RANGE / 2
+    return np.asarray(pixels.round().clip(0, 255), np.uint8).reshape(-1, SIDE, SIDE)
 
 
 def _checksum(path: Path) -> str:

@@ -14,14 +14,10 @@ import torch
 from torch import Tensor, nn
 
 from posefusion_ros.errors import PosefusionError
-from posefusion_ros.files import MODELS
+from posefusion_ros.files import MODELS, site_model_path
 
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS = "model.json", "weights.npz"
-
-
-def site_model_path(site: Path, kind: str) -> Path:
-    return site / "models" / f"{kind}.pt"
 
 
 def find_model(kind: str, chosen: str, site: Path | None) -> Path:

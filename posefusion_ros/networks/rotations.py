@@ -14,10 +14,12 @@ def rotation_matrix(vectors: Tensor) -> Tensor:
     return torch.eye(3, dtype=vectors.dtype, device=vectors.device) + angles.sin() * cross + 2 * half_sine**2 * cross @ cross
 
 
-def small_rotation_vector(matrices: Tensor) -> Tensor:
-    """The axis times the sine of the angle, which is the rotation vector to within 0.5% up to ten degrees."""
-    skew = (matrices - matrices.mT) / 2
-    return torch.stack([skew[:, 2, 1], skew[:, 0, 2], skew[:, 1, 0]], 1)
+def rotation_vector(matrices: Tensor) -> Tensor:
+    """Exact except within a hair of half a turn."""
+    skew = matrices - matrices.mT
+    sines = torch.stack([skew[:, 2, 1], skew[:, 0, 2], skew[:, 1, 0]], 1)
+    size = length(sines)
+    return sines * (torch.atan2(size, matrices.diagonal(0, 1, 2).sum(1) - 1) / size)[:, None]
 
 
 def length(vectors: Tensor) -> Tensor:

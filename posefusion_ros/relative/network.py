@@ -9,10 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from posefusion_ros.geometry.pose import Array
-from posefusion_ros.networks.rotations import length, rotation_matrix
+from posefusion_ros.networks.rotations import length, rotation_matrix, rotation_vector
 from posefusion_ros.relative.flow import MAX_INTERVAL, SLOTS, Flow
+from posefusion_ros.relative.window import Views, adjust
 
 UNITS = 12
+KEPT_VIEWS = 3
 
 
 def flow_inputs(flow: Flow) -> tuple[Array, Array]:
@@ -23,118 +25,111 @@ def flow_inputs(flow: Flow) -> tuple[Array, Array]:
     return tracks, np.array([min(flow.interval, MAX_INTERVAL), 1 / flow.camera.fx], np.float32)
 
 
-def blank_memory(batch: int) -> tuple[Tensor, Tensor]:
-    """For each track its inverse depth, that depth's information and the GRU's state; and the camera's velocity."""
-    return torch.zeros(batch, SLOTS, 2 + UNITS), torch.zeros(batch, 6)
+def blank_memory(batch: int) -> tuple[Tensor, ...]:
+    """What the network carries from frame to frame. Callers only hand it back."""
+    track_states, sightings = torch.zeros(batch, SLOTS, 2 + UNITS), torch.zeros(batch, KEPT_VIEWS, SLOTS, 3)
+    kept_poses = torch.eye(3, 4).repeat(batch, KEPT_VIEWS, 1, 1)
+    ages = 9.0 + torch.arange(KEPT_VIEWS).repeat(batch, 1)
+    return track_states, sightings, kept_poses, ages, torch.zeros(batch, 6)
 
 
 class RprNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.cell = nn.GRUCell(9, UNITS)
+        self.cell = nn.GRUCell(10, UNITS)
         self.trust = nn.Linear(UNITS, 3)
-        self.smoothness = nn.Parameter(torch.zeros(2))
+        self.view_spacing = 0.3
         # Untrained, it is plain robust geometry.
         nn.init.zeros_(self.trust.weight)
         nn.init.zeros_(self.trust.bias)
 
     def forward(
-        self, tracks: Tensor, frame: Tensor, memory: Tensor, velocity: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+        self,
+        tracks: Tensor,
+        frame: Tensor,
+        track_states: Tensor,
+        sightings: Tensor,
+        kept_poses: Tensor,
+        ages: Tensor,
+        velocity: Tensor,
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
         """The step (translation, rotation vector), its covariance, the count of agreeing tracks, and the new memory."""
-        before, after, tracked, likeness = tracks[..., :2], tracks[..., 2:4], tracks[..., 4], tracks[..., 6]
-        interval, pixel = frame[:, :1], frame[:, 1:]
-        memory = memory * (tracked * (1 - tracks[..., 5]))[..., None]
-        prior, prior_information, typical = self._depth_priors(before, memory[..., 0], memory[..., 1])
-        rays = torch.cat([before, torch.ones_like(before[..., :1])], 2)
+        before, after, tracked, fresh = tracks[..., :2], tracks[..., 2:4], tracks[..., 4], tracks[..., 5]
+        interval, pixel, continued = frame[:, :1], frame[:, 1:], (tracked * (1 - fresh))[..., None]
+        track_states, sightings, ages = track_states * continued, sightings * continued[:, None], ages + interval
+        depths, information, typical = _depth_priors(before, track_states[..., 0], track_states[..., 1])
+        rays, hidden = torch.cat([after, tracked[..., None]], 2), track_states[..., 2:]
+        mismatch = (1.0001 - tracks[..., 6]).clamp(min=1e-4)
+        precision = tracked / ((0.01 + 3 * mismatch) * pixel**2)
+        stiffness = torch.cat([(typical / (0.3 * interval)).expand(-1, 3), (1 / interval).expand(-1, 3)], 1)[:, None] ** 2
 
+        # First the step alone, from the last velocity and with the depths as they were.
         expected = velocity * interval
-        looseness = self.smoothness.exp() * interval
-        stiffness = torch.cat([(typical / (0.1 * looseness[:, :1])).expand(-1, 3), (1 / looseness[:, 1:]).expand(-1, 3)], 1) ** 2
-        mismatch = (1.0001 - likeness).clamp(min=1e-4)
-        noise = (0.03 + 10 * mismatch) * pixel**2
-        step, depths, squares = expected, prior, torch.zeros_like(prior)
-        hidden, drift = memory[..., 2:], torch.zeros_like(prior)
-        covariance, information, approach = stiffness, prior_information, prior
-        for tolerance in [1e4, 30.0, 8.0, 8.0]:
-            step, depths, covariance, information, squares, approach = _solve(
-                rays, after, tracked, noise, tolerance, step, depths, prior, prior_information, expected, stiffness
-            )
-            depths = torch.maximum(depths, 0.01 * typical)
-            if tolerance == 30.0:
-                evidence = [
-                    0.3 * mismatch.log() + 1.5,
-                    0.5 * (tracks[..., 7] + 1).log() - 1,
-                    0.5 * (length(after - before) / pixel + 0.1).log(),
-                    0.5 * (squares + 0.1).log(),
-                    0.5 * ((depths - prior) ** 2 * prior_information + 0.1).log(),
-                    0.3 * (prior_information * typical**2).log(),
-                    0.5 * (depths / typical).log(),
-                    tracks[..., 5],
-                    0.5 * (((squares + 0.1).log() * tracked).sum(1, True) / (tracked.sum(1, True) + 1)).expand_as(tracked),
-                ]
-                hidden = self.cell(torch.stack(evidence, 2).flatten(0, 1), hidden.flatten(0, 1)).view_as(hidden)
-                trust = 2 * self.trust(hidden)
-                noise, drift = noise * trust[..., 0].exp(), trust[..., 1]
-                prior_information = prior_information * trust[..., 2].exp()
+        last = Views(rotation_matrix(expected[:, 3:])[:, None], expected[:, None, :3])
+        for tolerance in [1e4, 50.0]:
+            last = adjust(rays, before[:, None], precision[:, None], tolerance, last, stiffness, depths, information).views
+        depths = (rays * last.rotations[:, :, 2]).sum(2) * depths / (1 - depths * last.shifts[..., 2]).clamp(min=0.5)
+        depths = torch.maximum(depths, 0.02 * typical)
 
-        depths = depths / approach
-        information = 1 / (1 / information + (0.02 * depths) ** 2 * drift.exp())
-        memory = torch.cat([depths[..., None], information[..., None], hidden], 2) * tracked[..., None]
-        return step, covariance, (tracked * (squares < 16)).sum(1), memory, step / interval
+        # Then the whole window. Its depths are held only loosely, so that an early mistake does not last.
+        kept_rotations = kept_poses[..., :3]
+        kept_shifts = kept_poses[..., 3] + (kept_rotations @ last.shifts[..., None])[..., 0]
+        views = Views(torch.cat([last.rotations, kept_rotations @ last.rotations], 1), torch.cat([last.shifts, kept_shifts], 1))
+        seen = torch.cat([before[:, None], sightings[..., :2]], 1)
+        kept_precision = sightings[..., 2] * precision[:, None] / (1 + 8 * ages[..., None])
+        firmness = 4 / (depths**2 + typical**2)
+        first = adjust(rays, seen, torch.cat([precision[:, None], kept_precision], 1), 20.0, views, stiffness, depths, firmness)
+        settled = first.depths.clamp(0.02 * typical, 15 * typical)
 
-    def _depth_priors(self, positions: Tensor, depths: Tensor, information: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """A new track borrows the inverse depth of its surest neighbours. The very first put the scene five units away."""
-        sureness = information * depths**2
-        sureness = sureness / (sureness + 10)
-        typical = ((sureness * depths).sum(1, True) + 0.2e-3) / (sureness.sum(1, True) + 1e-3)
-        squares = (positions * positions).sum(2)
-        nearness = (1 + 100 * torch.baddbmm(squares[:, None] + squares[..., None], positions, positions.mT, alpha=-2)) ** -2
-        sums = nearness @ torch.stack([sureness * depths, sureness], 2)
-        borrowed = (sums[..., 0] + 1e-3 * typical) / (sums[..., 1] + 1e-3)
-        known = information > 0
-        return torch.where(known, depths, borrowed), torch.where(known, information, 4 / (borrowed**2 + typical**2)), typical
+        witnesses, step_squares = sightings[..., 2].sum(1), (first.squares[:, 0] + 0.1).log()
+        evidence = [
+            0.3 * mismatch.log() + 1.5,
+            0.5 * (tracks[..., 7] + 1).log() - 1,
+            0.5 * (length(after - before) / pixel + 0.1).log(),
+            0.5 * step_squares,
+            0.5 * (first.squares[:, 1:].sum(1) / (witnesses + 1e-3) + 0.1).log(),
+            0.5 * ((first.depths - depths) ** 2 * information + 0.1).log(),
+            0.5 * (settled / typical).log(),
+            0.5 * witnesses,
+            fresh,
+            0.5 * ((step_squares * tracked).sum(1, True) / (tracked.sum(1, True) + 1)).expand_as(tracked),
+        ]
+        hidden = self.cell(torch.stack(evidence, 2).flatten(0, 1), hidden.flatten(0, 1)).view_as(hidden)
+        trust = (4 * (self.trust(hidden) / 2).tanh()).exp()
+        precision = torch.cat([(precision * trust[..., 0])[:, None], kept_precision * trust[:, None, :, 1]], 1)
+        final = adjust(rays, seen, precision, 10.0, first.views, stiffness, settled, firmness * trust[..., 2])
+        settled = final.depths.clamp(0.02 * typical, 15 * typical)
+        stretch = _stretch(depths, settled, tracked * information * depths**2, typical)
+        shifts = final.views.shifts * stretch[..., None]
+        step = torch.cat([shifts[:, 0], rotation_vector(final.views.rotations[:, 0])], 1)
+
+        # Gradients run back in time through the GRU only; through the geometry they are costly and erratic.
+        depths = settled / stretch
+        information = 1 / (1 / final.depth_information + (0.03 * depths) ** 2)
+        track_states = torch.cat([torch.stack([depths, information], 2).detach(), hidden], 2) * tracked[..., None]
+        kept_poses = torch.cat([final.views.rotations[:, 1:], shifts[:, 1:, :, None]], 3).detach()
+        due = (ages == ages.amax(1, True)) & (ages.amin(1, True) >= self.view_spacing)
+        sightings = torch.where(due[..., None, None], rays[:, None], sightings)
+        kept_poses = torch.where(due[..., None, None], torch.eye(3, 4, device=rays.device), kept_poses)
+        agreeing = (tracked * (first.squares[:, 0] < 25)).sum(1)
+        return step, final.covariance, agreeing, track_states, sightings, kept_poses, ages * ~due, step.detach() / interval
 
 
-def _solve(
-    rays: Tensor,
-    seen: Tensor,
-    tracked: Tensor,
-    noise: Tensor,
-    tolerance: float,
-    step: Tensor,
-    depths: Tensor,
-    prior: Tensor,
-    prior_information: Tensor,
-    expected: Tensor,
-    stiffness: Tensor,
-) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
-    """One Gauss-Newton step for the motion and all inverse depths together, with the depths eliminated."""
-    rotation = rotation_matrix(step[:, 3:])
-    moved = (rays - depths[..., None] * step[:, None, :3]) @ rotation
-    approach = moved[..., 2].clamp(min=0.2)
-    x, y, near = moved[..., 0] / approach, moved[..., 1] / approach, depths / approach
-    zero, both = torch.zeros_like(x), x * y
-    by_step = torch.stack([-near, zero, x * near, both, -1 - x * x, y, zero, -near, y * near, 1 + y * y, -both, -x], 2)
-    by_step = by_step.unflatten(2, [2, 6])
-    by_depth = (by_step[..., :3] * (step[:, None, :3] @ rotation)[:, None]).sum(3) / depths[..., None]
-    errors = seen - torch.stack([x, y], 2)
+def _stretch(carried: Tensor, solved: Tensor, sureness: Tensor, typical: Tensor) -> Tensor:
+    """The factor by which a solve changed the unit of length, as told by the tracks whose depth was sure before it."""
+    changes = (solved / carried).log()
+    weights = sureness / (sureness + 100) / (1 + 25 * changes**2)
+    change = (weights * changes).sum(1, True) / (weights.sum(1, True) + 1e-6)
+    # The unit wanders while the camera only turns. It is drawn back once the scene seems under 1 or over 25 units away.
+    return (change + 0.05 * nn.functional.softshrink((5 * typical).log(), 1.6)).exp()
 
-    leverage, offset = (by_depth * by_depth).sum(2), prior - depths
-    at_prior = errors - by_depth * offset[..., None]
-    explained = (by_depth * at_prior).sum(2) ** 2 / (leverage + noise * prior_information)
-    squares = (((at_prior * at_prior).sum(2) - explained) / noise).clamp(min=0)
-    weights = tracked / noise / (1 + squares / tolerance) ** 2
 
-    information = prior_information + weights * leverage
-    weighted = by_step * weights[..., None, None]
-    coupling = (weighted * by_depth[..., None]).sum(2)
-    depth_pull = weights * (by_depth * errors).sum(2) + prior_information * offset
-    eliminated, rows = (coupling / information[..., None]).mT, weighted.flatten(1, 2).mT
-    normal = rows @ by_step.flatten(1, 2) - eliminated @ coupling
-    pull = rows @ errors.flatten(1)[..., None] - eliminated @ depth_pull[..., None] + (stiffness * (expected - step))[..., None]
-    covariance = torch.linalg.inv(normal + torch.diag_embed(stiffness + 1e-5 * normal.diagonal(0, 1, 2).abs()))
-    change = covariance @ pull
-    depths = depths + (depth_pull - (coupling @ change)[..., 0]) / information
-    step = step + torch.cat([rotation @ change[:, :3], change[:, 3:]], 1)[..., 0]
-    return step, depths, covariance, information, squares, approach
+def _depth_priors(positions: Tensor, depths: Tensor, information: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """A new track borrows the inverse depth of its neighbours. The very first put the scene five units away."""
+    known, logarithms = information > 0, (depths + 1e-9).log()
+    typical = ((known * logarithms).sum(1, True) - 1.6e-3) / (known.sum(1, True) + 1e-3)
+    squares = (positions * positions).sum(2)
+    nearness = (1 + 100 * torch.baddbmm(squares[:, None] + squares[..., None], positions, positions.mT, alpha=-2)) ** -2
+    sums = nearness @ torch.stack([known * logarithms, known.float()], 2)
+    borrowed, typical = ((sums[..., 0] + 1e-3 * typical) / (sums[..., 1] + 1e-3)).exp(), typical.exp()
+    return torch.where(known, depths, borrowed), torch.where(known, information, 4 / (borrowed**2 + typical**2)), typical

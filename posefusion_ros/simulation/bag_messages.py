@@ -8,9 +8,8 @@ from rosbags.typesys import Stores, get_typestore
 
 from posefusion_ros.drives.drive import Frame
 from posefusion_ros.geometry.camera import Camera
-from posefusion_ros.geometry.pose import Array, Pose, invert, to_quaternion, to_step
+from posefusion_ros.geometry.pose import BODY_FROM_OPTICAL, Array, Pose, invert, to_quaternion, to_step
 from posefusion_ros.simulation.drive import SimulatedDrive
-from posefusion_ros.simulation.rig import LINK_FROM_OPTICAL
 
 TYPES = get_typestore(Stores.ROS2_HUMBLE)
 OPTICAL_FRAME = "camera_optical_frame"
@@ -42,7 +41,7 @@ def localization_records(drive: SimulatedDrive) -> Iterator[Record]:
     # At the wheels' stamps as well as the images', so that a reader has no need to interpolate across a kidnap.
     truth = drive.base_reference(np.union1d(drive.stamps(), wheels.stamps))
     first = int(truth.stamps[0])
-    mounting = ("base_link", "camera_link", drive.rig.base_from_link), ("camera_link", OPTICAL_FRAME, LINK_FROM_OPTICAL)
+    mounting = ("base_link", "camera_link", drive.rig.base_from_link), ("camera_link", OPTICAL_FRAME, BODY_FROM_OPTICAL)
     yield first, "/tf_static", _transforms(first, *mounting)
     corrections = truth.poses @ invert(wheels.at(truth.stamps)[0])
     for stamp, map_from_base, map_from_odom in zip(truth.stamps.tolist(), truth.poses, corrections, strict=True):

@@ -28,6 +28,19 @@ def change_stock(scene: Scene, rng: Generator, share: float) -> None:
     scene.stock = stock
 
 
+def furnish_anew(scene: Scene, rng: Generator) -> None:
+    """Make it another site of the same build: only the stains, the signs and the stock tell the two apart."""
+    for surface in {box.texture for box in scene.fixtures if box.tile}:
+        scene.textures[surface] = scene.textures[surface][::-1, ::-1].copy()
+    change_stock(scene, rng, 1)
+    cartons = {kind: scene.paint(textures.carton(rng)) for kind in sorted({box.texture for box in scene.stock})}
+    scene.stock = [box._replace(texture=cartons[box.texture]) for box in scene.stock]
+    scene.signs = [
+        box._replace(centre=(*box.centre[:2], box.centre[2] * rng.uniform(0.8, 1.4)), texture=scene.paint(textures.poster(rng)))
+        for box in scene.signs
+    ]
+
+
 def place_absorbers(scene: Scene, rng: Generator, count: int) -> Array:
     """Stand black walls on the clear floor and return their footprints. In an aisle they stand along a rack."""
     footprints = np.empty((count, 4))

@@ -33,6 +33,8 @@ class SimulatedDrive(Drive):
         self._optics = Optics(scenario)
         self.camera = self._optics.camera
         self.scene = scene = build_scene(scenario.site_seed, scenario.layout, scenario.size)
+        if scenario.look_alike:
+            conditions.furnish_anew(scene, np.random.default_rng([scenario.site_seed, scenario.look_alike]))
         conditions.change_stock(scene, self._random("stock"), scenario.stock_changed)
         scene.light *= scenario.light
         scene.vary_light(self._random("light"), scenario.uneven_light)
@@ -42,7 +44,7 @@ class SimulatedDrive(Drive):
         steps = np.arange(0, len(self) / scenario.rate + conditions.STEP, conditions.STEP)
         camera_track = (self.rig.map_from_base(steps) @ self.base_from_camera)[:, :2, 3]
         self._traffic = conditions.Traffic(scene, self._random("traffic"), scenario.moving_objects, camera_track)
-        self._renderer = Renderer(scene.fixtures + scene.stock, scene.textures, scene.light, scene.extent)
+        self._renderer = Renderer(scene.fixtures + scene.signs + scene.stock, scene.textures, scene.light, scene.extent)
 
     def __len__(self) -> int:
         return self.scenario.frame_count

@@ -193,4 +193,4 @@ def _signs(
         wide, high = rng.uniform(*sizes, 2)
         start = (rng.uniform(0.3, wall.length - wide - 0.3), 0, rng.uniform(*heights))
         # No two are equally thick, so that where they overlap one is in front.
-        scene.fixtures.append(wall.box(start, (wide, 0.012 + 0.002 * index, high), scene.paint(textures.poster(rng))))
+        scene.signs.append(wall.box(start, (wide, 0.012 + 0.002 * index, high), scene.paint(textures.poster(rng))))

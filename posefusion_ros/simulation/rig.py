@@ -5,13 +5,10 @@ from numpy.random import Generator
 from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation
 
-from posefusion_ros.geometry.pose import Array, Pose, make_pose
+from posefusion_ros.geometry.pose import BODY_FROM_OPTICAL, Array, Pose, make_pose
 from posefusion_ros.simulation.routes import TICK, Planner
 from posefusion_ros.simulation.scenario import Scenario
 from posefusion_ros.simulation.scene import Scene
-
-LINK_FROM_OPTICAL = make_pose([[0, 0, 1], [-1, 0, 0], [0, -1, 0]], np.zeros(3))
-"""REP 103: a body frame has x forward and z up, an optical frame z forward and y down."""
 
 # Sway as (column of x, y, z, yaw, pitch, roll; metres or radians; hertz).
 FLOOR_RUMBLE = ((2, 0.001, 3.0), (4, 0.0015, 2.3), (5, 0.0015, 1.7))
@@ -38,7 +35,7 @@ class Rig:
         angles = scenario.mount_yaw, scenario.mount_pitch + 25 * in_room, scenario.mount_roll
         mounting = Rotation.from_euler("ZYX", angles, degrees=True).as_matrix()
         self.base_from_link = make_pose(mounting, (scenario.mount_x, scenario.mount_y, height))
-        self.base_from_camera = self.base_from_link @ LINK_FROM_OPTICAL
+        self.base_from_camera = self.base_from_link @ BODY_FROM_OPTICAL
         self._sway = [
             (column, size * rng.uniform(0.7, 1.2), 2 * np.pi * hertz * rng.uniform(0.8, 1.25), rng.uniform(0, 2 * np.pi))
             for column, size, hertz in SWAY[scenario.motion]

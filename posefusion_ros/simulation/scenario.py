@@ -15,6 +15,7 @@ class Scenario(Settings):
     drive_seed: int = setting(1, "Seed of the route, the conditions and the noise.", SEEDS)
     layout: str = setting("hall", "Open floor with racks around it, identical aisles, or desk scale.", choices=tuple(SIZES))
     size: float = setting(0.0, "Length of the building in metres; 0 lets the site seed choose.", (0.0, 80.0))
+    look_alike: int = setting(0, "Above 0, the seed of other signs and stock in the same building: a look-alike site.", SEEDS)
 
     seconds: float = setting(30.0, "Length of the drive.", (0.1, 7200.0))
     rate: float = setting(23.0, "Images a second.", (1.0, 60.0))

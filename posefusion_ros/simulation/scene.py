@@ -24,6 +24,7 @@ class Scene:
     """Of speeds, clearances and loose objects."""
     textures: list[Array] = field(default_factory=lambda: [np.full((2, 2), 255, np.uint8)])
     fixtures: list[Box] = field(default_factory=list)
+    signs: list[Box] = field(default_factory=list)
     stock: list[Box] = field(default_factory=list)
     floors: list[tuple[float, float, float, float]] = field(default_factory=list)
     """Clear floor as rectangles (least x, least y, most x, most y), which overlap where they join.

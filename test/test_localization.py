@@ -1,0 +1,126 @@
+"""The estimators together, on simulated drives."""
+
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from conftest import SMALL_HALL
+
+from posefusion_ros.absolute.localizer import MapLocalizer
+from posefusion_ros.absolute.shutter import Shutter, skew_per_second
+from posefusion_ros.cli.main import main
+from posefusion_ros.drives.drive import Frame
+from posefusion_ros.drives.opening import open_drive
+from posefusion_ros.drives.trajectory_file import read_trajectory
+from posefusion_ros.geometry.camera import Camera
+from posefusion_ros.geometry.pose import invert, separation, to_step
+from posefusion_ros.geometry.projection import project
+from posefusion_ros.mapping.site import load_site
+from posefusion_ros.pipeline import localize
+from posefusion_ros.relative.flow import FlowTracker
+from posefusion_ros.settings import AbsoluteSettings, FusionSettings, RelativeSettings
+from posefusion_ros.simulation.drive import Scenario, SimulatedDrive
+
+
+def simulated(**scenario):
+    return SimulatedDrive(Scenario(**SMALL_HALL | {"drive_seed": 3, "seconds": 6.0} | scenario))
+
+
+def errors(fixes, drive):
+    poses = drive.reference().poses
+    return np.array([separation(fix.map_from_camera, pose)[0] if fix else np.inf for fix, pose in zip(fixes, poses, strict=True)])
+
+
+def fused_errors(site, drive):
+    return errors([located.fused.fix for located in localize(site, drive)], drive)
+
+
+@pytest.fixture(scope="module")
+def results(site_path, query_drive):
+    return list(localize(site_path, open_drive(query_drive)))
+
+
+def test_a_new_route_is_localized_to_millimetres(results, query_drive):
+    found = errors([located.fused.fix for located in results], open_drive(query_drive))
+    assert np.median(found) < 0.005
+    assert (found < 0.05).mean() > 0.97
+
+
+def test_relative_motion_is_right_up_to_one_scale(results, query_drive):
+    truth, poses = open_drive(query_drive).reference().poses, [located.relative.epoch_from_camera for located in results]
+    assert len({located.relative.epoch for located in results}) == 1
+    true, found = (np.array([to_step(invert(p[i]) @ p[i + 12]) for i in range(12, len(truth) - 12, 12)]) for p in (truth, poses))
+    assert np.degrees(np.median(np.linalg.norm(found[:, 3:] - true[:, 3:], axis=1))) < 0.25
+    scale = np.linalg.norm(true[:, :3]) / np.linalg.norm(found[:, :3])
+    assert np.median(np.linalg.norm(scale * found[:, :3] - true[:, :3], axis=1)) < 0.06
+
+
+def test_the_command_repeats_the_api_and_needs_no_reference_poses(results, site_path, query_drive, tmp_path):
+    drive = shutil.copytree(query_drive, tmp_path / "drive", ignore=shutil.ignore_patterns("groundtruth.txt"))
+    assert main(["localize", str(site_path), str(drive), "--out", str(tmp_path / "poses.txt")]) == 0
+    expected = np.array([located.fused.fix.map_from_camera for located in results if located.fused.fix])
+    assert read_trajectory(tmp_path / "poses.txt").poses == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        {"stock_changed": 0.4, "light": 0.45, "uneven_light": 0.3, "moving_objects": 1},
+        {"motion": "handheld", "exposure": 0.012},
+        {"width": 1280, "height": 720, "field_of_view": 80.0, "distortion": -0.08, "seconds": 3.0},
+        {"rate": 3.0, "seconds": 15.0},
+    ],
+    ids=["changed", "handheld", "another camera", "three frames a second"],
+)
+def test_harder_drives(site_path, scenario):
+    found = fused_errors(site_path, simulated(**scenario))
+    assert np.median(found) < 0.02
+    assert (found < 0.25).mean() > 0.85
+    assert found[np.isfinite(found)].max() < 0.25
+
+
+def test_after_a_jump_the_old_pose_stops_and_the_new_one_returns(site_path):
+    found = fused_errors(site_path, simulated(kidnaps=3, seconds=8.0))
+    assert found[np.isfinite(found)].max() < 0.1
+    assert np.isfinite(found).mean() > 0.85
+
+
+@pytest.mark.parametrize("elsewhere", [{"site_seed": 2}, {"layout": "room", "size": 4.0}])
+def test_another_site_gets_no_pose(site_path, elsewhere):
+    assert np.isinf(fused_errors(site_path, simulated(rate=3.0, **elsewhere))).all()
+
+
+def test_a_wrong_hint_is_not_believed(site_path):
+    drive, localizer = simulated(site_seed=2, seconds=0.5), MapLocalizer(load_site(site_path), AbsoluteSettings())
+    localizer.suggest(drive.reference().poses[0])
+    assert not any(map(localizer.locate, map(FlowTracker(drive.camera).track, drive.frames())))
+
+
+def test_flow_skips_a_frozen_image_and_breaks_when_time_runs_back():
+    drive = simulated(seconds=0.2)
+    tracker, (first, second, third, *_) = FlowTracker(drive.camera), drive.frames()
+    assert tracker.track(first).broken
+    assert not tracker.track(second).broken
+    assert tracker.track(Frame(third.stamp, second.image)) is None
+    assert tracker.track(Frame(first.stamp, third.image)).broken
+
+
+@pytest.mark.parametrize("readout", [0.0, 0.025])
+def test_a_rolling_shutters_readout_is_learned(readout):
+    random, camera, shutter = np.random.default_rng(0), Camera(640, 480, 500, 500, 320, 240), Shutter()
+    for _ in range(60):
+        points, velocity = random.uniform((-2, -1.5, 3), (2, 1.5, 8), (150, 3)), random.normal(0, 0.5, 6)
+        seen = project(points)[0] + (readout - shutter.readout) * skew_per_second(camera, np.eye(4), points, velocity)
+        shutter.learn(camera, np.eye(4), points, seen + random.normal(0, 5e-4, (150, 2)), velocity)
+    assert shutter.readout == pytest.approx(readout, abs=0.002)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+def test_cuda_agrees_with_the_cpu(site_path):
+    drive = simulated(seconds=2.0)
+    on_cpu, on_cuda = (
+        errors([r.fused.fix for r in localize(site_path, drive, None, RelativeSettings(device), FusionSettings(device))], drive)
+        for device in ("cpu", "cuda")
+    )
+    assert on_cuda == pytest.approx(on_cpu, abs=1e-3)

@@ -1,0 +1,53 @@
+import shutil
+import zipfile
+
+import pytest
+import torch
+
+from posefusion_ros.cli.main import main
+from posefusion_ros.errors import PosefusionError
+from posefusion_ros.files import MODELS
+from posefusion_ros.networks.model_file import choose_device, find_model, read_description, read_weights
+from posefusion_ros.training.loop import optimize
+
+
+@pytest.mark.parametrize("kind", ["rpr", "fusion"])
+def test_a_fine_tuned_model_lands_in_the_site_and_is_preferred(kind, site_path, query_drive, tmp_path):
+    site = shutil.copytree(site_path, tmp_path / "site")
+    command = ["train", kind, str(query_drive), "--site", str(site), "--steps", "3"]
+    assert main(command) == 0
+    tuned, shipped = read_weights(find_model(kind, "", site)), read_weights(MODELS / f"{kind}.pt")
+    assert 0 < max((tuned[name] - shipped[name]).abs().max() for name in shipped) < 0.01
+    assert main(command) == 1, "an existing model is replaced only with --overwrite"
+
+
+def test_the_loop_fits_and_reports_divergence():
+    network = torch.nn.Linear(1, 1)
+    optimize(network, lambda: (network(torch.ones(1)) - 3).square().sum(), 200, 0.1)
+    assert network(torch.ones(1)).item() == pytest.approx(3, abs=0.05)
+    with pytest.raises(PosefusionError, match="diverged"):
+        optimize(network, lambda: network(torch.ones(1)).sum() * torch.nan, 20, 0.1)
+
+
+@pytest.mark.parametrize("kind", ["rpr", "fusion"])
+def test_a_shipped_model_names_the_command_that_made_it_and_no_path(kind):
+    command = read_description(MODELS / f"{kind}.pt", kind)["command"]
+    assert command in (MODELS / "README.md").read_text()
+    with zipfile.ZipFile(MODELS / f"{kind}.pt") as archive:
+        assert not any(b"/posefusion_ros/" in archive.read(name) for name in archive.namelist())
+
+
+def test_a_damaged_or_mistaken_model_is_refused(tmp_path):
+    (tmp_path / "cut.pt").write_bytes((MODELS / "rpr.pt").read_bytes()[:-200])
+    with pytest.raises(PosefusionError, match="damaged"):
+        read_description(tmp_path / "cut.pt")
+    with pytest.raises(PosefusionError, match="model for rpr"):
+        read_description(MODELS / "rpr.pt", "fusion")
+
+
+def test_auto_takes_cuda_only_where_there_is_one(monkeypatch):
+    for available, expected in ((True, "cuda"), (False, "cpu")):
+        monkeypatch.setattr(torch.cuda, "is_available", lambda available=available: available)
+        assert (choose_device("auto").type, choose_device("cpu").type) == (expected, "cpu")
+    with pytest.raises(PosefusionError, match="no CUDA device"):
+        choose_device("cuda")
