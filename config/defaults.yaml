@@ -29,7 +29,7 @@
 
     ## relative_pose
     # Relative-pose method. One of rpr.
-    relative: "rpr"
+    relative: "flow-gru"
     # RPR model file; empty takes the Site's own, or else the shipped one.
     relative_model: ""
 

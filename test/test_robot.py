@@ -5,10 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from posefusion_ros.drives.camera_axes import BODY_FROM_OPTICAL
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.estimates import SECOND, Motion
-from posefusion_ros.geometry.pose import from_step, invert, make_pose, separation, to_step
+from posefusion_ros.geometry.pose import BODY_FROM_OPTICAL, from_step, invert, make_pose, separation, to_step
 from posefusion_ros.robot.correction import Correction
 from posefusion_ros.robot.drawing import INLIER_COLOUR, DeadReckoning, Recent, Trail, draw_inliers
 from posefusion_ros.robot.frames import base_covariance, base_pose, flatten

@@ -11,7 +11,7 @@ from posefusion_ros.drives.bag_reader import BagReader
 from posefusion_ros.drives.options import DriveOptions
 from posefusion_ros.drives.tf_tree import Link, PoseLog, TfTree, compose, frame_name
 from posefusion_ros.errors import PosefusionError
-from posefusion_ros.geometry.pose import Pose, invert
+from posefusion_ros.geometry.pose import BODY_FROM_OPTICAL, Pose, invert
 from posefusion_ros.geometry.trajectory import Trajectory
 
 POSE_KINDS = ("PoseStamped", "PoseWithCovarianceStamped", "Odometry", "TransformStamped")
@@ -182,7 +182,7 @@ class _Rig:
                 raise PosefusionError(f"the images are stamped {self._camera}, the robot's base; give --camera-frame")
             up = camera_axes.up_in(poses if self._mounting is None else self._mounting[None])
             self._axes = "body" if camera_axes.has_body_axes(self._camera, up, self._mounting is not None) else "optical"
-        return camera_axes.BODY_FROM_OPTICAL if self._axes == "body" else np.eye(4)
+        return BODY_FROM_OPTICAL if self._axes == "body" else np.eye(4)
 
     def _chain(self, target: str, source: str, option: str) -> list[Link]:
         links = self._tree.chain(target, source)

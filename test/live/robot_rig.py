@@ -18,10 +18,9 @@ from rclpy.qos import QoSProfile
 from sensor_msgs.msg import CameraInfo
 from tf2_msgs.msg import TFMessage
 
-from posefusion_ros.drives.camera_axes import BODY_FROM_OPTICAL
 from posefusion_ros.drives.messages import pose_of, stamp_of
 from posefusion_ros.estimates import SECOND, TrackingState
-from posefusion_ros.geometry.pose import from_step, separation
+from posefusion_ros.geometry.pose import BODY_FROM_OPTICAL, from_step, separation
 from posefusion_ros.nodes import topics
 from posefusion_ros.nodes.conversions import header_message, pose_message, state_message
 from posefusion_ros.nodes.diagnostics import steady_timer
