@@ -11,7 +11,7 @@ from posefusion_ros.replay.session import Replay, run_replay
 
 def test_figures_count_from_the_first_fix_and_by_the_minute():
     recording = Recording()
-    for start, answered, delay in ((0, [3, 4], 0.01), (70, [2, 3, 4], 0.03)):
+    for start, answered, delay in ((0, [3, 4], 0.01), (125, [2, 3, 4], 0.03)):
         recording.laps.append(Lap(sent={stamp: start + stamp for stamp in (1, 2, 3, 4)}))
         recording.note_absolute(2, np.eye(4))
         for stamp in [*answered, 99]:

@@ -42,7 +42,9 @@ class Recording:
         answered = np.array([(lap.sent[stamp], delay) for lap in self.laps for stamp, delay in lap.delays.items()]).reshape(-1, 2)
         after_fix = sum(lap.frames_after_first_fix for lap in self.laps)
         start, seconds = (sent[0], sent[-1] - sent[0]) if sent else (0.0, 0.0)
-        minutes = (answered[:, 0] - start) // 60
+        # A few seconds left over join the last minute, since their own percentiles would be noise.
+        count = max(round(seconds / 60), 1)
+        minutes = ((answered[:, 0] - start) // 60).clip(max=count - 1)
         return {
             "frames": len(sent),
             "laps": len(self.laps),
@@ -50,7 +52,7 @@ class Recording:
             "poses": len(answered),
             "share_with_pose_after_first_fix": len(answered) / after_fix if after_fix else None,
             **_delay_figures(answered[:, 1]),
-            "minutes": [_delay_figures(answered[minutes == minute, 1]) for minute in range(int(seconds // 60) + 1)],
+            "minutes": [_delay_figures(answered[minutes == minute, 1]) for minute in range(count)],
             "first_frame_at": start,
             "first_pose_at": float(answered.sum(axis=1).min()) if len(answered) else None,
         }

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from importlib.util import find_spec
+from itertools import pairwise
 from os import environ
 from pathlib import Path
 from typing import Any
@@ -93,8 +94,9 @@ def _play(replay: Replay, folder: Path, environment: Mapping[str, str]) -> dict[
     figures: dict[str, Any] = json.loads((folder / "stats").read_text(encoding="utf-8"))
     start, first_pose = figures.pop("first_frame_at"), figures.pop("first_pose_at")
     end = start + figures["seconds"]
-    for index, minute in enumerate(figures["minutes"]):
-        minute["nodes"] = usage.between(start + 60 * index, min(start + 60 * (index + 1), end))
+    edges = [*(start + 60 * index for index in range(len(figures["minutes"]))), end]
+    for minute, span in zip(figures["minutes"], pairwise(edges), strict=True):
+        minute["nodes"] = usage.between(*span)
     return figures | {"launch_to_first_pose_s": first_pose and first_pose - launched, "nodes": usage.between(start, end)}
 
 
