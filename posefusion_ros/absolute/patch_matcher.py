@@ -25,7 +25,7 @@ from posefusion_ros.mapping.site import Site
 
 KEYFRAMES = 24
 MIN_LIKENESS = 0.8
-MIN_INLIERS = 10
+MIN_INLIERS = 14
 CELL = 64
 RESELECT_AFTER = 0.04
 """Change of view, in about radians."""

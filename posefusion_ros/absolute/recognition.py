@@ -1,18 +1,21 @@
-"""Whether a search has found the one place that the image shows. Aisles repeat, and no pose is better than a wrong one."""
+"""Finding the one place that an image shows. Aisles repeat, and no pose is better than a wrong one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from posefusion_ros.absolute.patch_matcher import Match
-from posefusion_ros.geometry.pose import Pose, separation
+from posefusion_ros.absolute.patch_matcher import Match, PatchMatcher, View
+from posefusion_ros.absolute.search import GlobalSearch
+from posefusion_ros.geometry.pose import Array, Pose, separation
 
 MIN_SHARE = 0.2
-MIN_DISTINCTIVE = 6
-MIN_EVIDENCE = 4.0
-MIN_HINTED_SHARE = 0.25
 MIN_PATCHES = 25
+MIN_DISTINCTIVE = 6
+MIN_EVIDENCE = 5.0
+MIN_GATHERED_EVIDENCE = 6.0
+VIEWS_GATHERED = 8
+MIN_HINTED_SHARE = 0.25
 RIVAL_MARGIN = 3.0
-SAME_PLACE = 0.03
+SAME_PLACE = 0.02
 """In radians, and as a share of the scene's depth."""
 
 
@@ -24,34 +27,57 @@ class Hint:
     metres: float
     radians: float
 
-    def admits(self, match: Match) -> bool:
-        metres, radians = separation(self.map_from_camera, match.belief.map_from_camera)
+    def admits(self, map_from_camera: Pose) -> bool:
+        metres, radians = separation(self.map_from_camera, map_from_camera)
         return bool(metres < self.metres and radians < self.radians)
 
 
 @dataclass(frozen=True)
 class Hypothesis:
     match: Match
-    distinctive: int
+    proof: tuple[frozenset[int], ...] = ()
+    """The distinctive points that each search has seen, the latest first."""
+    confirmed: bool = False
 
-    @property
-    def evidence(self) -> float:
+    def evidence(self, views: int = VIEWS_GATHERED) -> float:
         """A twin shows the repeating structure but nothing distinctive; a moved carton shows the opposite."""
-        return self.match.share * self.distinctive
+        distinctive = len(frozenset().union(*self.proof[:views]))
+        return self.match.share * distinctive * (distinctive >= MIN_DISTINCTIVE)
 
 
-def recognize(hypotheses: Sequence[Hypothesis], hint: Hint | None, depth: float) -> Match | None:
-    credible = [one for one in hypotheses if one.match.share >= MIN_SHARE and len(one.match.points) >= MIN_PATCHES]
-    if not credible:
-        return None
-    best = max(credible, key=lambda one: one.evidence)
-    here = Hint(best.match.belief.map_from_camera, SAME_PLACE * depth, SAME_PLACE)
-    rivals = [one for one in credible if not here.admits(one.match)]
-    unrivalled = all(best.evidence > RIVAL_MARGIN * one.evidence and best.match.share > one.match.share for one in rivals)
-    if best.distinctive >= MIN_DISTINCTIVE and best.evidence >= MIN_EVIDENCE and unrivalled:
-        return best.match
-    fullest = max(one.match.share for one in credible)
-    hinted = [one.match for one in credible if hint and hint.admits(one.match)]
-    return max(
-        (match for match in hinted if match.share >= max(MIN_HINTED_SHARE, 0.9 * fullest)), key=lambda m: m.share, default=None
-    )
+class Recognizer:
+    def __init__(self, search: GlobalSearch, matcher: PatchMatcher, depth: float) -> None:
+        self._search, self._matcher, self._depth = search, matcher, depth
+
+    def recognize(self, image: Array, view: View, hint: Hint | None, on_trial: Hypothesis | None) -> Hypothesis | None:
+        """The likeliest place. One that is not yet confirmed can be tracked in silence and come back as `on_trial`."""
+        query = self._search.query(view.camera, image)
+        found = [on_trial] if on_trial else []
+        for pose in self._search.candidates(query, hint.map_from_camera if hint else None):
+            if self._is_new(pose, found) and (match := self._matcher.converge(view, pose)):
+                found += [Hypothesis(match)] if self._is_new(match.belief.map_from_camera, found) else []
+        credible = [
+            Hypothesis(
+                one.match, (self._search.distinctive(query, one.match.belief.map_from_camera), *one.proof)[:VIEWS_GATHERED]
+            )
+            for one in found
+            if one.match.share >= MIN_SHARE and len(one.match.points) >= MIN_PATCHES
+        ]
+        return _judge(credible, hint) if credible else None
+
+    def _is_new(self, pose: Pose, found: Sequence[Hypothesis]) -> bool:
+        here = Hint(pose, SAME_PLACE * self._depth, SAME_PLACE)
+        return not any(here.admits(one.match.belief.map_from_camera) for one in found)
+
+
+def _judge(credible: Sequence[Hypothesis], hint: Hint | None) -> Hypothesis:
+    best, *rivals = sorted(credible, key=lambda one: (one.evidence(1), one.match.share), reverse=True)
+    unrivalled = all(best.evidence() > RIVAL_MARGIN * one.evidence() and best.match.share > one.match.share for one in rivals)
+    if unrivalled and (best.evidence(1) >= MIN_EVIDENCE or best.evidence() >= MIN_GATHERED_EVIDENCE):
+        return replace(best, confirmed=True)
+    fullest = max(credible, key=lambda one: one.match.share)
+    for one in credible:
+        as_full = one.match.share >= max(MIN_HINTED_SHARE, 0.9 * fullest.match.share)
+        if as_full and hint and hint.admits(one.match.belief.map_from_camera):
+            return replace(one, confirmed=True)
+    return fullest

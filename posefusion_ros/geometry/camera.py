@@ -39,7 +39,7 @@ class Camera:
 
     @property
     def matrix(self) -> Array:
-        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], float)
 
     def project(self, points: Array) -> Array:
         """Pixels of points in the camera's frame, without distortion."""
