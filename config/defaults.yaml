@@ -28,7 +28,7 @@
     device: "auto"
 
     ## relative_pose
-    # Relative-pose method. One of rpr.
+    # Relative-pose method. One of flow-gru.
     relative: "flow-gru"
     # RPR model file; empty takes the Site's own, or else the shipped one.
     relative_model: ""

@@ -78,6 +78,8 @@ class RobotBridge(ManagedNode):
         now, stamp = monotonic(), stamp_of(message)
         if not self.is_active or self._state in NO_POSE_STATES or is_stale(stamp, self._stamp):
             return
+        if stamp < self._stamp:
+            self._withdraw()
         try:
             map_from_base = self._publish_base_pose(stamp, message)
         except PosefusionError as error:
@@ -129,7 +131,7 @@ class RobotBridge(ManagedNode):
             self._amcl_pose = self.create_publisher(PoseWithCovarianceStamped, AMCL_POSE, topics.LATCHED)
 
     def _on_odometry(self, message: Odometry) -> None:
-        now, stamp = monotonic(), stamp_of(message)
+        now, stamp, epochs = monotonic(), stamp_of(message), self._wheels.epochs
         try:
             mounting = self._frames.mounting(message.child_frame_id.lstrip("/") or self._settings.base_frame_id)
             motion = self._wheels.advance(stamp, pose_of(message), mounting)
@@ -137,6 +139,8 @@ class RobotBridge(ManagedNode):
             self._wheel_meter.refuse(now, f"{self.resolve_topic_name(ODOM)}: {error}")
             return
         self._wheel_meter.note(now)
+        if self._wheels.epochs > epochs:
+            self._frames.follow_time(stamp)
         if motion and not self._is_misfitted:
             self._wheel_poses.publish(stamped_pose_message(stamp, motion.epoch, motion.epoch_from_camera))
 

@@ -29,6 +29,7 @@ class RobotFrames:
         self._node, self._settings = node, settings
         self._broadcaster = TransformBroadcaster(node)
         self._sent: dict[str, deque[int]] = {}
+        self._mountings: dict[str, TransformStamped] = {}
         self._listen()
         self.camera_frame = settings.camera_frame_id
         # Both name the images' frame, and are small. There is no CameraInfo where the calibration is a file.
@@ -36,17 +37,19 @@ class RobotFrames:
         self._namers = [node.create_subscription(*source, self._on_camera_message, topics.BEST_EFFORT) for source in sources]
 
     def mounting(self, base: str, stamp: int = LATEST) -> Pose:
-        """`base_from_camera`. Where TF does not reach the stamp yet, the latest."""
+        """`base_from_camera`. Where TF does not reach the stamp, the latest known."""
         if not self.camera_frame:
             info = self._node.resolve_topic_name(topics.CAMERA_INFO)
             raise PosefusionError(f"nothing on {info} names the camera's frame yet; start the camera, or set camera_frame_id")
         found = self._look_up(base, self.camera_frame, stamp) or self._look_up(base, self.camera_frame, LATEST)
-        if not found:
+        if found:
+            self._mountings[base] = found
+        if base not in self._mountings:
             raise PosefusionError(
                 f"{self._node.resolve_topic_name('/tf_static')} has no transform from {base} to {self.camera_frame}; "
                 "publish the camera's mounting, or set base_frame_id and camera_frame_id"
             )
-        return pose_of(found)
+        return pose_of(self._mountings[base])
 
     def odometry_at(self, stamp: int) -> Pose | None:
         found = self._odometry(stamp)

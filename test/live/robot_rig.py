@@ -199,9 +199,8 @@ class Robot(Chassis):
                 self.health = status
 
 
-def call(node, kind, name, **request):
-    client = node.create_client(kind, name)
+def call(client, **request):
     wait_for(client.service_is_ready)
-    answer = client.call_async(kind.Request(**request))
+    answer = client.call_async(client.srv_type.Request(**request))
     wait_for(answer.done)
     return answer.result()

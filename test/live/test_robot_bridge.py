@@ -129,9 +129,12 @@ def test_a_looping_bag(tracking):
     robot = tracking
     for lap in range(2):
         epoch = robot.next(topics.WHEEL_POSE).header.frame_id
-        robot.map_from_odom = on_floor(lap, 5, 0)
+        first, robot.sends_poses = len(robot.heard["tf odom"]), False
         robot.time_shift -= (600, 5)[lap] * SECOND
+        robot.map_from_odom, robot.sends_poses = on_floor(lap, 5, 0), True
         robot.assert_localized()
+        in_this_lap = [link for link in robot.heard["tf odom"][first:] if stamp_of(link) < robot.now() + SECOND]
+        assert all(separation(pose_of(link), robot.map_from_odom)[0] < 0.05 for link in in_this_lap)
         assert stamp_of(robot.next("tf odom")) < robot.now() + SECOND
         assert robot.next(topics.WHEEL_POSE).header.frame_id != epoch
 
@@ -164,7 +167,8 @@ def test_amcls_commands_reach_the_estimators(tracking):
     wait_for(lambda: click("odom", np.eye(4)) or "/robot/initialpose is ignored" in robot.bridge.log.read_text())
     [hint, *_] = wait_for(lambda: click("map", on_floor(4, 5, 1)))
     assert hint.header.frame_id == "map" and np.allclose(pose_of(hint), on_floor(4, 5, 1) @ BASE_FROM_CAMERA)
-    wait_for(lambda: call(robot.node, srv.Empty, "reinitialize_global_localization") and robot.heard[topics.RELOCALIZE])
+    client = robot.node.create_client(srv.Empty, "reinitialize_global_localization")
+    wait_for(lambda: call(client) and robot.heard[topics.RELOCALIZE])
 
 
 @pytest.mark.parametrize(
@@ -228,8 +232,10 @@ def test_with_tf_broadcast_off_only_amcl_pose_goes_out(robot):
 
 
 def test_lifecycle_transitions_start_and_stop_it(robot):
+    client = robot.node.create_client(ChangeState, "robot_bridge/change_state")
+
     def change(transition):
-        return call(robot.node, ChangeState, "robot_bridge/change_state", transition=Transition(id=transition)).success
+        return call(client, transition=Transition(id=transition)).success
 
     robot.start_bridge(autostart=False)
     robot.set_state(TrackingState.TRACKING)
@@ -250,18 +256,19 @@ def test_nav2s_lifecycle_manager_takes_it_over_and_notices_its_death(tracking, e
         pytest.skip("needs nav2_lifecycle_manager")
     from nav2_msgs.srv import ManageLifecycleNodes
 
-    def manage(command):
-        return call(robot.node, ManageLifecycleNodes, "lifecycle_manager/manage_nodes", command=command).success
-
     robot, log = tracking, tmp_path / "manager.log"
+    client = robot.node.create_client(ManageLifecycleNodes, "lifecycle_manager/manage_nodes")
     options = ["-r", "__ns:=/robot", "-p", "autostart:=true", "-p", "node_names:=[robot_bridge]"]
     with log.open("w") as output, subprocess.Popen([program, "--ros-args", *options], env=environment, stderr=output) as manager:
         try:
             wait_for(lambda: "Managed nodes are active" in log.read_text())
             robot.assert_localized()
-            assert manage(ManageLifecycleNodes.Request.PAUSE)
+            # The manager drops a request that comes before it has discovered the client.
+            pause = ManageLifecycleNodes.Request(command=ManageLifecycleNodes.Request.PAUSE)
+            wait_for(lambda: holds_within(client.call_async(pause).done, 3.0))
+            assert "have been paused" in log.read_text()
             robot.assert_silent()
-            assert manage(ManageLifecycleNodes.Request.RESUME)
+            assert call(client, command=ManageLifecycleNodes.Request.RESUME).success
             robot.assert_localized()
             assert not holds_within(lambda: "heartbeat" in log.read_text(), 4.5)
             robot.bridge.process.kill()
