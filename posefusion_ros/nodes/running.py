@@ -19,8 +19,15 @@ def run_node(make_node: Callable[[], Node]) -> int:
     """Spin a node until it is interrupted or raises SystemExit, and return the exit status."""
     cv2.setNumThreads(1)
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # For torch, which a node loads later.
+    node, interrupted = None, False
+
+    def interrupt(*_: object) -> None:
+        nonlocal interrupted
+        interrupted = True
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
     rclpy.init()
-    node = None
     try:
         node = make_node()
         # What is loaded by now stays for good; a full collection that walked it would stall a frame.
@@ -33,7 +40,8 @@ def run_node(make_node: Callable[[], Node]) -> int:
         return 1
     except Exception:
         # A signal shuts the context down under whichever call is running, and that call then fails.
-        if rclpy.ok():
+        # Inside rclpy's compiled code, KeyboardInterrupt turns into a RuntimeError even before that.
+        if rclpy.ok() and not interrupted:
             raise
     finally:
         # Under a launch file Ctrl-C arrives twice: from the terminal, and forwarded.
