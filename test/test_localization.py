@@ -67,7 +67,7 @@ def test_the_command_repeats_the_api_and_needs_no_reference_poses(results, site_
     "scenario",
     [
         {"stock_changed": 0.4, "light": 0.45, "uneven_light": 0.3, "moving_objects": 1},
-        {"motion": "handheld", "exposure": 0.012},
+        {"motion": "handheld", "exposure": 0.012, "readout": 0.025, "seconds": 12.0},
         {"width": 1280, "height": 720, "field_of_view": 80.0, "distortion": -0.08, "seconds": 3.0},
         {"rate": 3.0, "seconds": 15.0},
     ],

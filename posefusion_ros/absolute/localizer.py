@@ -23,6 +23,8 @@ MAX_DEVIATION = 0.05
 """Of a published position, in metres."""
 MIN_PUBLISHED_PATCHES = 20
 """Fewer can fit by chance, on the print of something close to the lens."""
+SHARED_ERROR = 3.0
+"""Neighbouring patches err alike, so a pose's true variance is this multiple of what the fit says."""
 WEAK_MATCH = 0.002
 """A deviation, as a share of the scene's depth, past which the flow has a say in the next guess."""
 MAX_CARRIED_SECONDS = 6.0
@@ -107,7 +109,7 @@ class MapLocalizer:
             # A wide look finds a few patches almost anywhere, so it must find many.
             if widely and len(widely.points) >= max(MIN_PATCHES, len(match.points) if match else 0):
                 match = widely
-        return match and replace(self._place, match=match)
+        return replace(self._place, match=match) if match else None
 
     def _search(self, flow: Flow, view: View, trusted: Belief | None, on_trial: Hypothesis | None) -> Hypothesis | None:
         """A search costs thirty tracked frames. It waits while the flow carries the pose, and slows down while it fails."""
@@ -137,7 +139,12 @@ class MapLocalizer:
         self._shutter.learn(camera, belief.map_from_camera, match.points, match.seen, view.velocity)
         if belief.deviation > MAX_DEVIATION or len(match.points) < MIN_PUBLISHED_PATCHES:
             return None
-        return Fix(stamp, belief.map_from_camera, belief.covariance, match.seen * (camera.fx, camera.fy) + (camera.cx, camera.cy))
+        return Fix(
+            stamp,
+            belief.map_from_camera,
+            SHARED_ERROR * belief.covariance,
+            match.seen * (camera.fx, camera.fy) + (camera.cx, camera.cy),
+        )
 
 
 def _velocity(earlier: Belief | None, later: Belief | None, seconds: float) -> Array:

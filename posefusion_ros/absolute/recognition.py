@@ -56,13 +56,11 @@ class Recognizer:
         for pose in self._search.candidates(query, hint.map_from_camera if hint else None):
             if self._is_new(pose, found) and (match := self._matcher.converge(view, pose)):
                 found += [Hypothesis(match)] if self._is_new(match.belief.map_from_camera, found) else []
-        credible = [
-            Hypothesis(
-                one.match, (self._search.distinctive(query, one.match.belief.map_from_camera), *one.proof)[:VIEWS_GATHERED]
-            )
-            for one in found
-            if one.match.share >= MIN_SHARE and len(one.match.points) >= MIN_PATCHES
-        ]
+        credible = []
+        for one in found:
+            if one.match.share >= MIN_SHARE and len(one.match.points) >= MIN_PATCHES:
+                latest = self._search.distinctive(query, one.match.belief.map_from_camera)
+                credible.append(Hypothesis(one.match, (latest, *one.proof)[:VIEWS_GATHERED]))
         return _judge(credible, hint) if credible else None
 
     def _is_new(self, pose: Pose, found: Sequence[Hypothesis]) -> bool:

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from posefusion_ros.estimates import SECOND, Fix, Fused, Motion, TrackingState
-from posefusion_ros.fusion.inputs import UNSTATED_FIX_DEVIATIONS
+from posefusion_ros.fusion.inputs import UNSTATED_FIX_COVARIANCE
 from posefusion_ros.fusion.tracker import Inputs, Memory, Tracker
 from posefusion_ros.networks.model_file import Model, find_model
 from posefusion_ros.settings import FusionSettings
@@ -71,5 +71,5 @@ def _pass_through(memory: Memory, inputs: Inputs) -> Memory:
     fix = inputs.absolute
     if fix is None:
         return memory if memory.answer.state is TrackingState.INITIALIZING else Memory(Fused(TrackingState.LOST))
-    covariance = np.diag(UNSTATED_FIX_DEVIATIONS**2) if fix.covariance is None else fix.covariance
+    covariance = UNSTATED_FIX_COVARIANCE if fix.covariance is None else fix.covariance
     return Memory(Fused(TrackingState.TRACKING, replace(fix, covariance=covariance)))

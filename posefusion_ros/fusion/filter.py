@@ -1,8 +1,7 @@
 """A Kalman filter on SE(3) whose noise levels come from a network. Batched and differentiable: training runs this code.
 
-Its error state is the pose along the camera's own axes (6), the flow's metres per unit (1), and the slowly changing
-part of the absolute error in standard deviations (6). Without that last part, a run of fixes that share one error
-would count as so many independent votes. The network never sees map coordinates, so it serves any site.
+Its error state, along the camera's own axes, is the pose, the velocity and the flow's metres per unit. The network
+never sees map coordinates, so it serves any site.
 """
 
 from collections.abc import Callable
@@ -10,23 +9,31 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from posefusion_ros.fusion.network import LAYERS, UNITS
 from posefusion_ros.networks.rotations import cross_matrix, length, rotation_matrix, rotation_vector
 
 Network = Callable[[Tensor, Tensor], tuple[Tensor, ...]]
-SCALE, SIZE = 6, 13
-UNKNOWN_SCALE_VARIANCE = 4.0
-LINGERING_START = 2.0
+POSE, VELOCITY, SCALE, SIZE = slice(0, 6), slice(6, 12), 12, 13
+UNKNOWN_VARIANCE = 4.0
+"""Of the velocity and the scale, before anything has measured them."""
+FIRST_FIX_VARIANCE = 2.0
+"""As a multiple of what the fix states."""
+ACCELERATION = torch.tensor([1.0, 3.0], dtype=torch.float64)
 _IDENTITY = torch.eye(SIZE, dtype=torch.float64)
 
 
 class State(NamedTuple):
     rotation: Tensor
     position: Tensor
-    scale: Tensor
-    lingering: Tensor
+    mean: Tensor
+    """Laid out as the error state. Its pose part stays zero."""
     covariance: Tensor
+    lingering: Tensor
+    """The covariance of the error that recent fixes share. No averaging removes it."""
+    reported: Tensor
+    """The pose's covariance, all told."""
     innovation: Tensor
     hidden: Tensor
 
@@ -38,122 +45,138 @@ class Step(NamedTuple):
     covariance: Tensor
     stated: Tensor
     """1 where the covariance came from the source, 0 where it is a default."""
+    present: Tensor
 
 
 class Observation(NamedTuple):
     rotation: Tensor
     position: Tensor
-    root: Tensor
-    """A square root of the covariance."""
+    covariance: Tensor
     stated: Tensor
     present: Tensor
 
 
 def start(fix: Observation) -> State:
-    batch = len(fix.position)
-    lingering = LINGERING_START * fix.root
-    covariance = _IDENTITY.repeat(batch, 1, 1)
-    covariance[:, :6, :6] = lingering @ lingering.mT + fix.root @ fix.root.mT
-    covariance[:, :6, 7:], covariance[:, 7:, :6] = -lingering, -lingering.mT
-    covariance[:, SCALE, SCALE] = UNKNOWN_SCALE_VARIANCE
-    zeros = fix.position.new_zeros(batch, 6)
-    return State(fix.rotation, fix.position, zeros[:, :1] + 1, zeros, covariance, zeros, torch.zeros(batch, LAYERS, UNITS))
+    batch, stated = len(fix.position), FIRST_FIX_VARIANCE * fix.covariance
+    mean, covariance = _IDENTITY[SCALE].repeat(batch, 1), UNKNOWN_VARIANCE * _IDENTITY.repeat(batch, 1, 1)
+    covariance[:, POSE, POSE] = stated / 2
+    return State(
+        fix.rotation, fix.position, mean, covariance, stated / 2, stated, mean[:, POSE], torch.zeros(batch, LAYERS, UNITS)
+    )
 
 
 def forget_scale(state: State) -> State:
     """A new epoch of the flow has a new unit of length."""
-    covariance = state.covariance.clone()
+    mean, covariance = state.mean.clone(), state.covariance.clone()
     covariance[:, SCALE], covariance[:, :, SCALE] = 0, 0
-    covariance[:, SCALE, SCALE] = UNKNOWN_SCALE_VARIANCE
-    return state._replace(scale=torch.ones_like(state.scale), covariance=covariance)
+    mean[:, SCALE], covariance[:, SCALE, SCALE] = 1, UNKNOWN_VARIANCE
+    return state._replace(mean=mean, covariance=covariance)
 
 
 def advance(network: Network, state: State, interval: Tensor, flow: Step, fix: Observation, wheels: Step | None = None) -> State:
-    """Move by the flow, blended with the metric `wheels` if given, then correct by the fix where it is present."""
-    scale_variance = state.covariance[:, SCALE, SCALE, None]
-    metres = (state.scale**2 + scale_variance).sqrt()
-    per_scale = torch.cat([flow.motion[:, :3], torch.zeros_like(state.position)], 1)
-    motion = flow.motion + (state.scale - 1) * per_scale
-    flow_covariance = _stretched(flow.covariance, torch.cat([metres, torch.ones_like(metres)], 1))
-    travel = torch.cat([metres * length(flow.motion[:, None, :3]), length(flow.motion[:, None, 3:])], 1)
-
-    guess = motion if wheels is None else motion + (_blend(flow_covariance, wheels) @ (wheels.motion - motion)[..., None])[..., 0]
-    innovation = _innovation(*_moved(state.rotation, state.position, guess), fix)
-    evidence = _evidence(state, interval, travel, flow_covariance, flow.stated, fix, innovation)
-    levels, hidden = network(evidence.float(), state.hidden)
-    levels = levels.double().exp()
-    flow_gain, slip, scale_drift, white, lingering_gain, fading = levels.split([2, 2, 1, 2, 2, 1], 1)
-
-    noise = _stretched(flow_covariance, 2 * flow_gain) + torch.diag_embed(_six(slip * 0.02 * travel + 1e-6) ** 2)
+    """Measure the velocity by the flow and the metric `wheels`, move by it, then correct by the fix."""
+    scale, coasted = state.mean[:, SCALE:], state.mean[:, VELOCITY] * interval
+    metres = (scale**2 + state.covariance[:, SCALE, SCALE:]).sqrt()
+    flowed = torch.cat([scale * flow.motion[:, :3], flow.motion[:, 3:]], 1)
+    flow_covariance = _stretched(flow.covariance, pad(metres, (0, 1), value=1))
+    guess = torch.lerp(coasted if wheels is None else wheels.motion, flowed, flow.present)
+    innovation = _innovation(state, fix, guess)
+    levels, hidden = network(_evidence(state, interval, flow, flow_covariance, guess, coasted, fix, innovation), state.hidden)
+    agility, flow_gain, slip, fix_gain, shared, caution, scale_drift = levels.double().exp().split([2] * 6 + [1], 1)
     if wheels is not None:
-        blend = _blend(noise, wheels)
-        motion = motion + (blend @ (wheels.motion - motion)[..., None])[..., 0]
-        per_scale, noise = per_scale - (blend @ per_scale[..., None])[..., 0], blend @ wheels.covariance
-    rotation, position = _moved(state.rotation, state.position, motion)
-    back, retained = rotation.mT @ state.rotation, (-interval * fading).exp()
-    transition = _IDENTITY.repeat(len(motion), 1, 1)
-    transition[:, :3, :3], transition[:, 3:6, 3:6] = back, back
-    transition[:, :3, 3:6], transition[:, :6, SCALE] = -back @ cross_matrix(motion[:, :3]), per_scale
-    transition[:, 7:, 7:] = torch.diag_embed(retained.expand(-1, 6))
-    drift = torch.cat([(0.05 * scale_drift * metres) ** 2 * interval, (1 - retained**2).expand(-1, 6)], 1)
-    process = torch.diag_embed(torch.nn.functional.pad(drift, (6, 0))) + torch.nn.functional.pad(noise, (0, 7, 0, 7))
-    covariance, lingering = transition @ state.covariance @ transition.mT + process, retained * state.lingering
+        # The network does not see the wheels. With no flow, nothing should keep the pose from following them.
+        agility = torch.lerp(torch.full_like(agility, 30), agility, flow.present)
 
-    carried, fresh = _six(LINGERING_START * lingering_gain)[..., None] * fix.root, _six(white)[..., None] * fix.root
-    sensing = torch.cat([_IDENTITY[:6, :7].expand(len(motion), -1, -1), carried], 2)
-    surprise = _innovation(rotation, position, fix)[..., None] - carried @ lingering[..., None]
-    shared = sensing @ covariance
-    gain = torch.linalg.solve(shared @ sensing.mT + fresh @ fresh.mT, shared).mT * fix.present[..., None]
-    correction, covariance = (gain @ surprise)[..., 0], covariance - gain @ shared
-    rotation, position = _moved(rotation, position, correction[:, :6])
-    scale, lingering = (state.scale + correction[:, SCALE, None]).clamp(min=1e-3), lingering + correction[:, 7:]
-    return State(rotation, position, scale, lingering, (covariance + covariance.mT) / 2, innovation, hidden)
+    drift = torch.cat([_six(agility * ACCELERATION * interval) ** 2, (0.05 * scale_drift * metres) ** 2 * interval], 1)
+    covariance = state.covariance + torch.diag_embed(pad(drift, (6, 0)))
+    state = state._replace(covariance=covariance, innovation=innovation, hidden=hidden)
+
+    by_velocity = interval[..., None] * _IDENTITY[VELOCITY]
+    noise = _stretched(flow_covariance, flow_gain) + torch.diag_embed(_six(0.02 * slip * _sizes(guess) + 1e-6) ** 2)
+    # Noisy flow as the scale's lever would shrink the scale whenever the camera stands still, so it is smoothed first.
+    doubt = interval**2 * _variances(covariance[:, VELOCITY, VELOCITY])[:, :1]
+    lever = torch.lerp(coasted, flowed, doubt / (doubt + _variances(noise)[:, :1]))[:, :3] / scale
+    state = _update(state, by_velocity - pad(lever[..., None], (SCALE, 0, 0, 3)), flowed - coasted, noise, flow.present)
+    if wheels is not None:
+        state = _update(state, by_velocity, wheels.motion - state.mean[:, VELOCITY] * interval, wheels.covariance, wheels.present)
+    state = _move(state, interval)
+
+    surprise = pose_error(state.rotation, state.position, fix.rotation, fix.position)
+    state = _update(state, _IDENTITY[POSE], surprise, _stretched(fix.covariance, fix_gain), fix.present)
+    lingering = torch.lerp(state.lingering, _stretched(fix.covariance, shared), 0.3 * fix.present[..., None])
+    return state._replace(lingering=lingering, reported=_stretched(state.covariance[:, POSE, POSE], caution) + lingering)
 
 
 def pose_error(rotation: Tensor, position: Tensor, other_rotation: Tensor, other_position: Tensor) -> Tensor:
-    """The small step from one pose to the other, along the first one's axes."""
+    """The step from one pose to the other, along the first one's axes."""
     shift = ((other_position - position)[:, None] @ rotation)[:, 0]
     return torch.cat([shift, rotation_vector(rotation.mT @ other_rotation)], 1)
 
 
-def _innovation(rotation: Tensor, position: Tensor, fix: Observation) -> Tensor:
-    return pose_error(rotation, position, fix.rotation, fix.position) * fix.present
+def _update(state: State, sensing: Tensor, surprise: Tensor, noise: Tensor, present: Tensor) -> State:
+    shared = sensing @ state.covariance
+    gain = torch.linalg.solve(shared @ sensing.mT + noise, shared).mT * present[..., None]
+    mean, covariance = state.mean + (gain @ surprise[..., None])[..., 0], state.covariance - gain @ shared
+    rotation, position = _moved(state, mean[:, POSE])
+    mean = pad(torch.cat([mean[:, 6:SCALE], torch.maximum(mean[:, SCALE:], 0.2 * state.mean[:, SCALE:] + 1e-4)], 1), (6, 0))
+    return state._replace(rotation=rotation, position=position, mean=mean, covariance=(covariance + covariance.mT) / 2)
 
 
-def _moved(rotation: Tensor, position: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
-    return rotation @ rotation_matrix(step[:, 3:]), position + (rotation @ step[:, :3, None])[..., 0]
+def _move(state: State, interval: Tensor) -> State:
+    step = state.mean[:, VELOCITY] * interval
+    rotation, position = _moved(state, step)
+    back, transition = rotation.mT @ state.rotation, _IDENTITY.repeat(len(step), 1, 1)
+    transition[:, :3, :3], transition[:, 3:6, 3:6], transition[:, :3, 3:6] = back, back, -back @ cross_matrix(step[:, :3])
+    transition[:, :3, 6:9], transition[:, 3:6, 9:12] = (
+        interval[..., None] * back,
+        interval[..., None] * (back + _IDENTITY[:3, :3]) / 2,
+    )
+    return state._replace(rotation=rotation, position=position, covariance=transition @ state.covariance @ transition.mT)
 
 
-def _blend(flow_covariance: Tensor, wheels: Step) -> Tensor:
-    """The wheels' share of the motion. Their `stated` is 0 where there is no flow to share it with."""
-    share = torch.linalg.solve(flow_covariance + wheels.covariance, flow_covariance).mT
-    return torch.lerp(_IDENTITY[:6, :6], share, wheels.stated[..., None])
+def _moved(state: State, step: Tensor) -> tuple[Tensor, Tensor]:
+    return state.rotation @ rotation_matrix(step[:, 3:]), state.position + (state.rotation @ step[:, :3, None])[..., 0]
+
+
+def _innovation(state: State, fix: Observation, step: Tensor) -> Tensor:
+    return (pose_error(state.rotation, state.position, fix.rotation, fix.position) - step) * fix.present
 
 
 def _evidence(
     state: State,
     interval: Tensor,
-    travel: Tensor,
+    flow: Step,
     flow_covariance: Tensor,
-    flow_stated: Tensor,
+    guess: Tensor,
+    coasted: Tensor,
     fix: Observation,
     innovation: Tensor,
 ) -> Tensor:
-    own, fix_covariance = state.covariance[:, :6, :6], fix.root @ fix.root.mT
-    variances = torch.stack([own, flow_covariance, fix_covariance], 1).diagonal(0, 2, 3)
-    deviations = variances.reshape(-1, 6, 3).sum(2).sqrt()
-    whitened = torch.linalg.solve(flow_covariance + fix_covariance, torch.stack([innovation, state.innovation], 2))
-    squared, lagged = (innovation[:, None] @ whitened)[:, 0].split(1, 1)
-    sizes = torch.cat([deviations, travel, length(innovation.view(-1, 2, 3))], 1)
-    scale_doubt = state.covariance[:, SCALE, SCALE, None] / state.scale**2
-    rest = [
-        0.4 * squared.log1p(),
-        (lagged / (squared + 1)).tanh(),
-        0.2 * (scale_doubt + 1e-6).log() + 1,
-        0.5 * (23 * interval).log(),
+    swerve = guess - coasted
+    spreads = [
+        state.covariance[:, POSE, POSE],
+        state.covariance[:, VELOCITY, VELOCITY] * interval[..., None] ** 2,
+        flow_covariance,
+        fix.covariance,
     ]
-    flags = [fix.present, fix.stated, flow_stated, state.lingering.square().mean(1, True).tanh()]
-    return torch.cat([0.4 * (sizes + 1e-5).log() + 2.4, *rest, *flags], 1)
+    vectors = torch.stack([guess, swerve, innovation, (innovation + swerve) * fix.present], 1)
+    sizes = torch.cat([_variances(torch.stack(spreads, 1)).sqrt(), _sizes(vectors)], 1).flatten(1)
+    compared = torch.stack([innovation, state.innovation, swerve], 2)
+    products = compared.mT @ torch.linalg.solve(flow_covariance + fix.covariance, compared)
+    norms = (products.diagonal(0, 1, 2) + 1).sqrt()
+    agreement = products[:, 0, 1:] / (norms[:, :1] * norms[:, 1:])
+    scale_doubt = state.covariance[:, SCALE, SCALE:] / state.mean[:, SCALE:] ** 2
+    rest = [0.7 * norms[:, ::2].log(), 2 * agreement, 0.2 * (scale_doubt + 1e-6).log() + 1, 0.5 * (23 * interval).log()]
+    return torch.cat([0.4 * (sizes + 1e-5).log() + 2.4, *rest, fix.present, fix.stated, flow.present, flow.stated], 1).float()
+
+
+def _sizes(steps: Tensor) -> Tensor:
+    """The lengths of the translation and of the rotation."""
+    return length(steps.unflatten(-1, (2, 3)))
+
+
+def _variances(covariances: Tensor) -> Tensor:
+    return covariances.diagonal(0, -2, -1).unflatten(-1, (2, 3)).sum(-1)
 
 
 def _six(pairs: Tensor) -> Tensor:

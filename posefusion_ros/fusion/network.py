@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-EVIDENCE, LEVELS, UNITS, LAYERS = 18, 10, 24, 2
+EVIDENCE, LEVELS, UNITS, LAYERS = 26, 13, 32, 2
 
 
 class TrnnCell(nn.Module):

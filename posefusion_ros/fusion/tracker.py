@@ -16,9 +16,13 @@ GATE_FLOOR = np.array([0.1, np.radians(3)])
 """A fix this near to the prediction is never an outlier."""
 GATE_SIGMAS = 5
 FIXES_TO_OVERRULE = 3
+MAX_ANGLE_UNCERTAINTY = np.radians(3)
+FLOW_ALLOWANCE = 0.5
+"""Of the uncertainty limits. Flow tends to fail just when the fixes do, and then by far more than one deviation."""
 UNSTARTED = Fused(TrackingState.INITIALIZING)
-UNAIDED_SPEED = np.array([2.0, 2.0])
-"""Metres and radians a second by which fixes may differ when nothing measures the motion between them."""
+UNMEASURED_SPEED = np.array([2.0, 2.0])
+"""Metres and radians a second by which the velocity may change while nothing measures it."""
+MAX_UNMEASURED_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -65,82 +69,39 @@ class Tracker:
     def step(self, memory: Memory, inputs: Inputs) -> Memory:
         if memory.state is None:
             return self._restart(memory, inputs)
-        flow, wheels = motion_between(memory.relative, inputs.relative), motion_between(memory.wheels, inputs.wheels)
-        new_epoch = flow is None and inputs.relative is not None and memory.relative is not None
-        if flow is None and wheels is None:
-            return self._restart(memory, inputs) if new_epoch else self._unaided(memory, inputs)
-        # Darkness breaks frame after frame. One break between good frames is a jump, which the wheels did not see.
-        if flow is not None and memory.breaks == 1 and memory.fixed_at < memory.stamp:
+        relative, interval = inputs.relative, (inputs.stamp - memory.stamp) / SECOND
+        new_epoch = relative is not None and memory.relative is not None and relative.epoch != memory.relative.epoch
+        # A step that began before the state did would cover ground that is already counted.
+        flow = motion_between(memory.relative, relative) if memory.relative and memory.relative.stamp == memory.stamp else None
+        wheels = motion_between(memory.wheels, inputs.wheels)
+        if wheels is None and (new_epoch or (flow is None and interval > MAX_UNMEASURED_SECONDS)):
             return self._restart(memory, inputs)
+        # Darkness breaks frame after frame. One break between good frames is a jump, which the wheels did not see.
+        if relative and not new_epoch and memory.breaks == 1 and memory.fixed_at < memory.stamp:
+            return self._restart(memory, inputs)
+        if relative is None and wheels is None and inputs.absolute is None:
+            return replace(memory, answer=Fused(TrackingState.COASTING))
+
         state = kalman.forget_scale(memory.state) if new_epoch else memory.state
-        if wheels is not None:
-            wheels = memory.calibration.corrected(wheels)
-            # After frames on the wheels alone, the flow's step covers ground that is already counted.
-            if memory.relative and memory.relative.stamp < memory.stamp:
-                flow = None
-        memory, fix = self._screen(memory, inputs.absolute, state, flow, wheels)
+        wheels = None if wheels is None else memory.calibration.corrected(wheels)
+        memory, fix = _screen(memory, inputs.absolute, *_prediction(state, interval, flow, wheels))
         if memory.challenge and memory.challenge[1] >= FIXES_TO_OVERRULE:
             return self._restart(memory, inputs)
-        state = self._advance(state, (inputs.stamp - memory.stamp) / SECOND, flow, wheels, inputs.relative, fix)
+        flow_step = step_of(flow, relative.covariance if relative else None)
+        wheel_step = None if wheels is None else step_of(wheels, wheel_covariance(wheels, interval))
+        state = kalman.advance(self._network, state, batch_of_one([interval]), flow_step, observation_of(fix), wheel_step)
         memory = replace(
             memory,
             state=state,
             stamp=inputs.stamp,
             fixed_at=inputs.stamp if fix else memory.fixed_at,
-            relative=inputs.relative or memory.relative,
+            relative=relative or memory.relative,
             wheels=inputs.wheels,
-            breaks=memory.breaks + 1 if new_epoch else 0,
+            breaks=(memory.breaks + 1 if new_epoch else 0) if relative else memory.breaks,
         )
         if fix and inputs.wheels:
             memory = replace(memory, calibration=memory.calibration.taught(inputs.wheels, pose_of(state)))
         return self._answer(memory, state, on_wheels=wheels is not None)
-
-    def _advance(
-        self,
-        state: kalman.State,
-        interval: float,
-        flow: Array | None,
-        wheels: Array | None,
-        relative: Motion | None,
-        fix: Fix | None,
-    ) -> kalman.State:
-        flow_step = step_of(flow, relative.covariance) if flow is not None and relative else step_of(np.zeros(6), None)
-        wheel_step = None
-        if wheels is not None:
-            covariance = wheel_covariance(wheels, interval)
-            wheel_step = kalman.Step(batch_of_one(wheels), batch_of_one(covariance), batch_of_one([flow is not None]))
-        return kalman.advance(self._network, state, batch_of_one([interval]), flow_step, observation_of(fix), wheel_step)
-
-    def _screen(
-        self, memory: Memory, fix: Fix | None, state: kalman.State, flow: Array | None, wheels: Array | None
-    ) -> tuple[Memory, Fix | None]:
-        """Drop a fix that is far from the prediction, and count how many such fixes agree with each other."""
-        if fix is None:
-            return memory, None
-        covariance, doubt = state.covariance[0].numpy(), np.zeros(2)
-        if flow is not None:
-            motion = flow * np.repeat([state.scale.item(), 1], 3)
-            doubt[0] = np.linalg.norm(flow[:3]) * covariance[kalman.SCALE, kalman.SCALE] ** 0.5
-        elif wheels is not None:
-            motion = wheels
-        predicted = pose_of(state) @ from_step(motion)
-        return _gate(memory, fix, predicted, GATE_SIGMAS * np.hypot(_deviations(covariance), doubt))
-
-    def _unaided(self, memory: Memory, inputs: Inputs) -> Memory:
-        """No motion is known for this frame, so a fix can only be checked against a robot's speed."""
-        assert memory.state is not None
-        if inputs.absolute is None:
-            if inputs.stamp - memory.fixed_at > self._settings.max_coast_time * SECOND:
-                return _lost(memory)
-            return replace(memory, answer=Fused(TrackingState.COASTING))
-        elapsed = (inputs.stamp - memory.stamp) / SECOND
-        memory, fix = _gate(memory, inputs.absolute, pose_of(memory.state), UNAIDED_SPEED * elapsed)
-        if fix is None and memory.challenge and memory.challenge[1] < FIXES_TO_OVERRULE:
-            return replace(memory, answer=Fused(TrackingState.COASTING))
-        restarted = self._restart(memory, inputs)
-        # The flow may only have skipped this frame; its next step still starts from the kept state.
-        waiting = fix and memory.relative and inputs.relative is None and elapsed < 0.5
-        return replace(memory, answer=restarted.answer) if waiting else restarted
 
     def _restart(self, memory: Memory, inputs: Inputs) -> Memory:
         if inputs.absolute is None:
@@ -155,20 +116,40 @@ class Tracker:
         return self._answer(memory, state, on_wheels=False)
 
     def _answer(self, memory: Memory, state: kalman.State, on_wheels: bool) -> Memory:
-        fused = Fix(memory.stamp, pose_of(state), state.covariance[0, :6, :6].numpy())
+        fused = Fix(memory.stamp, pose_of(state), state.reported[0].numpy())
         assert fused.covariance is not None
         if not np.isfinite(fused.map_from_camera).all():
             return _lost(memory)
         if memory.fixed_at == memory.stamp:
             return replace(memory, answer=Fused(TrackingState.TRACKING, fused))
-        limit = self._settings.max_wheel_coast_time if on_wheels else self._settings.max_coast_time
-        if memory.stamp - memory.fixed_at > limit * SECOND or _deviations(fused.covariance)[0] > self._settings.max_uncertainty:
+        settings = self._settings
+        seconds = settings.max_wheel_coast_time if on_wheels else settings.max_coast_time
+        limits = np.array([settings.max_uncertainty, MAX_ANGLE_UNCERTAINTY]) * (1 if on_wheels else FLOW_ALLOWANCE)
+        if memory.stamp - memory.fixed_at > seconds * SECOND or (_deviations(fused.covariance) > limits).any():
             return _lost(memory)
-        in_doubt = memory.breaks == 1 or (memory.challenge is not None and memory.challenge[1] > 1)
+        in_doubt = (memory.breaks == 1 and memory.relative is not None and memory.relative.stamp == memory.stamp) or (
+            memory.challenge is not None and memory.challenge[1] > 1
+        )
         return replace(memory, answer=Fused(TrackingState.COASTING, None if in_doubt else fused))
 
 
-def _gate(memory: Memory, fix: Fix, predicted: Pose, reach: Array) -> tuple[Memory, Fix | None]:
+def _prediction(state: kalman.State, interval: float, flow: Array | None, wheels: Array | None) -> tuple[Pose, Array]:
+    """Roughly where the camera is now, and the metres and radians that it could be from there."""
+    mean, covariance = state.mean[0].numpy(), state.covariance[0].numpy()
+    if flow is not None:
+        motion = flow * np.repeat([mean[kalman.SCALE], 1], 3)
+        doubt = np.array([GATE_SIGMAS * np.linalg.norm(flow[:3]) * covariance[kalman.SCALE, kalman.SCALE] ** 0.5, 0])
+    elif wheels is not None:
+        motion, doubt = wheels, np.zeros(2)
+    else:
+        motion, doubt = mean[kalman.VELOCITY] * interval, UNMEASURED_SPEED * interval
+    return pose_of(state) @ from_step(motion), GATE_SIGMAS * _deviations(covariance) + doubt
+
+
+def _screen(memory: Memory, fix: Fix | None, predicted: Pose, reach: Array) -> tuple[Memory, Fix | None]:
+    """Drop a fix that is far from the prediction, and count how many such fixes agree with each other."""
+    if fix is None:
+        return memory, None
     stated = 0 if fix.covariance is None else _deviations(np.nan_to_num(fix.covariance).clip(min=0))
     limit = GATE_FLOOR + reach + GATE_SIGMAS * (memory.scatter + stated)
     apart = np.array(separation(predicted, fix.map_from_camera))

@@ -75,10 +75,12 @@ class SimulatedDrive(Drive):
         if 0 <= seconds - scenario.blackout_start < scenario.blackout_seconds:
             grey = np.full((canvas.height, canvas.width), 3, np.float32)
         else:
-            (opening, middle, closing), moving = self._exposure(seconds)
+            middle, velocity, moving = self._instant(seconds)
             grey, inverse_depth = self._renderer.render(canvas, middle, moving)
             if scenario.exposure:
-                grey = self._optics.blur(grey, inverse_depth, to_step(invert(opening) @ closing))
+                grey = self._optics.blur(grey, inverse_depth, velocity * scenario.exposure)
+            if scenario.readout:
+                grey = self._optics.shear(grey, inverse_depth, velocity * scenario.readout)
         return Frame(stamp, self._optics.record(grey, int(self._random(f"noise {stamp}").integers(2**32))))
 
     @cached_property
@@ -88,14 +90,15 @@ class SimulatedDrive(Drive):
 
     def depth(self, stamp: int) -> Array:
         """Metres along the optical axis at the centre of each pixel of `pinhole`."""
-        (_, map_from_camera, _), moving = self._exposure(float(_seconds(stamp)))
+        map_from_camera, _, moving = self._instant(float(_seconds(stamp)))
         return self._renderer.depth(self.pinhole, map_from_camera, moving)
 
-    def _exposure(self, seconds: float) -> tuple[Pose, list[Box]]:
-        """The camera's poses at the start, middle and end of an exposure, and the moving objects."""
-        times = seconds + self.scenario.exposure * np.array([-0.5, 0, 0.5])
+    def _instant(self, seconds: float) -> tuple[Pose, Array, list[Box]]:
+        """The camera's pose, its mean velocity while the image is taken, and the moving objects."""
+        span = max(self.scenario.exposure, self.scenario.readout, 1e-3)
+        times = seconds + span * np.array([-0.5, 0, 0.5])
         poses = self.rig.map_from_base(times, self.rig.stretch(np.full(3, seconds))) @ self.base_from_camera
-        return poses, self._traffic.boxes(seconds, poses[1, :2, 3])
+        return poses[1], to_step(invert(poses[0]) @ poses[2]) / span, self._traffic.boxes(seconds, poses[1, :2, 3])
 
     def _random(self, purpose: str) -> Generator:
         """A stream for each purpose, so that changing one condition leaves the others as they were."""

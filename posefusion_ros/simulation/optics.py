@@ -42,9 +42,7 @@ class Optics:
 
     def blur(self, grey: Array, inverse_depth: Array, step: Array) -> Array:
         """Smear each pixel along its path while the camera makes `step`, half before the image's stamp and half after."""
-        canvas = self.canvas
-        intrinsics = np.array([canvas.fx, canvas.fy, canvas.cx, canvas.cy], np.float32)
-        flow = raster.image_motion(inverse_depth, intrinsics, step.astype(np.float32))
+        flow = self._image_motion(inverse_depth, step)
         longest = np.quantile(np.hypot(*flow[:, ::16, ::16]), 0.95)
         # Each pass averages two copies half as far apart as the last, so n passes spread 2**n copies evenly.
         for index in range(min(MOST_BLUR_PASSES, int(np.log2(max(longest, 1))))):
@@ -54,6 +52,16 @@ class Optics:
             )
             grey = cv2.addWeighted(ahead, 0.5, behind, 0.5, 0)
         return grey
+
+    def shear(self, grey: Array, inverse_depth: Array, step: Array) -> Array:
+        """A rolling shutter: the camera makes `step` between the first row and the last, and the stamp is the middle row's."""
+        delays = self._grid[1] / self.canvas.height - 0.5
+        return _resample(grey, self._grid - delays * self._image_motion(inverse_depth, step))
+
+    def _image_motion(self, inverse_depth: Array, step: Array) -> Array:
+        canvas = self.canvas
+        intrinsics = np.array([canvas.fx, canvas.fy, canvas.cx, canvas.cy], np.float32)
+        return np.asarray(raster.image_motion(inverse_depth, intrinsics, step.astype(np.float32)))
 
     def record(self, grey: Array, seed: int) -> Array:
         grey = cv2.GaussianBlur(grey, (3, 3), SOFTNESS, borderType=cv2.BORDER_REPLICATE)

@@ -33,6 +33,7 @@ class Scenario(Settings):
         0.0, "Share by which the lens moves the image's corners outwards; barrel is below 0.", (-0.2, 0.2)
     )
     exposure: float = setting(0.0, "Seconds the shutter is open, which blurs along the camera's motion.", (0.0, 0.05))
+    readout: float = setting(0.0, "Seconds that a rolling shutter takes from the first row to the last.", (0.0, 0.05))
     noise: float = setting(1.5, "Standard deviation of the sensor's noise at mid-grey, in grey levels.", (0.0, 30.0))
 
     mount_x: float = setting(0.0, "Metres that the camera sits ahead of the base.", (-0.5, 0.5))

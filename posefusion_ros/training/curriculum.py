@@ -79,5 +79,11 @@ def make_lesson(number: int, cache: Path) -> Lesson:
             moving_objects=round(5 * hardship),
             kidnaps=int(random.random() < 0.3),
         )
-        queries.append(conditions)
-    return Lesson(cache / f"site-{seed}", survey, tuple(queries))
+        rolling = motion == "handheld" and number % 8 in (1, 2, 5, 7)
+        queries.append(replace(conditions, readout=rolling * (0.015 + 0.015 * hardship)))
+    unchanged = replace(survey, drive_seed=4, rate=23.0, seconds=FRAMES / 23, noise=random.uniform(1, 4))
+    if layout == "room":
+        unchanged = replace(unchanged, motion="handheld", exposure=0.015, readout=0.025)
+    else:
+        unchanged = replace(unchanged, motion="robot", mount_yaw=random.choice([0.0, 0.0, 90.0, 180.0]))
+    return Lesson(cache / f"site-{seed}", survey, (*queries, unchanged))

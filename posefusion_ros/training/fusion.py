@@ -25,9 +25,13 @@ from posefusion_ros.settings import AbsoluteSettings, FusionSettings
 from posefusion_ros.training.loop import Streams, carried, optimize
 
 BATCH, CHUNK = 96, 24
-VARIANTS = 8
-"""Of each recording: half keep this package's own fixes, and half stand for other absolute sources."""
-TAIL = 12
+VARIANTS = 9
+"""Of each recording: two in three keep this package's own fixes, and the rest stand for other absolute sources."""
+FLOW_LOST = (0,) * 13 + (0.1, 0.4, 1)
+"""The share of its relative poses that a variant loses is drawn from these."""
+HARM_WEIGHT = 0.5
+"""Making a fix worse costs this much more than bettering it gains."""
+TAIL = 30
 """Degrees of freedom of the Student's t that the covariance is fitted as."""
 
 
@@ -70,7 +74,7 @@ def _from_another_source(samples: Sequence[Sample], random: Generator) -> list[S
     ]
 
 
-def _runs(samples: Sequence[Sample]) -> Iterator[list[tuple[Tensor, ...]]]:
+def _runs(samples: Sequence[Sample], flow_lost: float, random: Generator) -> Iterator[list[tuple[Tensor, ...]]]:
     """The stretches that fusion would filter without starting afresh, as one row of tensors for each frame."""
     rows: list[tuple[Tensor, ...]] = []
     fixed_at, previous = 0, None
@@ -82,7 +86,7 @@ def _runs(samples: Sequence[Sample]) -> Iterator[list[tuple[Tensor, ...]]]:
         fixed_at = stamp if sample.fix else fixed_at
         if rows or sample.fix:
             interval = batch_of_one([(stamp - previous.stamp) / SECOND if previous else 1])
-            step = step_of(np.zeros(6) if motion is None else motion, sample.motion.covariance)
+            step = step_of(None if random.random() < flow_lost else motion, sample.motion.covariance)
             rows.append((interval, batch_of_one(sample.truth), *step, *observation_of(sample.fix)))
         previous = sample.motion
     yield rows
@@ -91,18 +95,23 @@ def _runs(samples: Sequence[Sample]) -> Iterator[list[tuple[Tensor, ...]]]:
 def train_fusion(network: FusionNetwork, recordings: Sequence[Sequence[Sample]], steps: int, seed: int, rate: float) -> None:
     random = np.random.default_rng(seed)
     variants = (
-        _from_another_source(samples, random) if variant % 2 else _with_dropouts(samples, random) if variant else samples
+        _from_another_source(samples, random) if variant % 3 == 2 else _with_dropouts(samples, random) if variant % 3 else samples
         for samples in recordings
         for variant in range(VARIANTS)
     )
-    runs = [[torch.cat(column) for column in zip(*run, strict=True)] for samples in variants for run in _runs(samples) if run]
+    runs = [
+        [torch.cat(column) for column in zip(*run, strict=True)]
+        for samples in variants
+        for run in _runs(samples, random.choice(FLOW_LOST), random)
+        if run
+    ]
     fixed = np.concatenate([np.zeros(0), *(run[-1][:, 0].numpy() for run in runs)]) > 0
     streams = Streams([len(run[0]) for run in runs], BATCH, CHUNK, 0.1, random, fixed)
     intervals, truth, *columns = (torch.cat(column) for column in zip(*runs, strict=True))
     state: kalman.State | None = None
 
     def observation(row: Tensor) -> kalman.Observation:
-        return kalman.Observation(*(column[row] for column in columns[3:]))
+        return kalman.Observation(*(column[row] for column in columns[4:]))
 
     def next_loss() -> Tensor:
         nonlocal state
@@ -111,20 +120,22 @@ def train_fusion(network: FusionNetwork, recordings: Sequence[Sequence[Sample]],
         state = kalman.State(*carried(state or started, started, anew))
         states = []
         for row in rows.T[1:]:
-            flow = kalman.Step(*(column[row] for column in columns[:3]))
+            flow = kalman.Step(*(column[row] for column in columns[:4]))
             states.append(state := kalman.advance(network, state, intervals[row], flow, observation(row)))
-        every, poses = kalman.State(*map(torch.cat, zip(*states, strict=True))), truth[rows.T[1:].flatten()]
-        return _loss(
-            kalman.pose_error(every.rotation, every.position, poses[:, :3, :3], poses[:, :3, 3]), every.covariance[:, :6, :6]
-        )
+        every, frames = kalman.State(*map(torch.cat, zip(*states, strict=True))), rows.T[1:].flatten()
+        fixes, true_pose = observation(frames), (truth[frames, :3, :3], truth[frames, :3, 3])
+        errors, fix_errors = (kalman.pose_error(poses.rotation, poses.position, *true_pose) for poses in (every, fixes))
+        return _loss(errors, every.reported, fix_errors, fixes.present[:, 0])
 
     optimize(network, next_loss, steps, rate)
 
 
-def _loss(errors: Tensor, covariances: Tensor) -> Tensor:
+def _loss(errors: Tensor, covariances: Tensor, fix_errors: Tensor, fixed: Tensor) -> Tensor:
     """Logarithms weigh a millimetre at a desk like a centimetre in a hall. The likelihood keeps the covariance honest."""
-    accuracy = (length(errors[:, :3]) + 1e-3).log() + 0.5 * (length(errors[:, 3:]) + 1e-4).log()
+    floors, weights = torch.tensor([1e-3, 1e-4]), torch.tensor([1, 0.3])
+    sizes, fix_sizes = ((length(values.view(-1, 2, 3)) + floors).log() for values in (errors, fix_errors))
+    accuracy = ((sizes + HARM_WEIGHT * fixed[:, None] * (sizes - fix_sizes).relu()) * weights).sum(1)
     covariances = covariances + 1e-12 * torch.eye(6)
-    squares = (errors * torch.linalg.solve(covariances, errors)).sum(1).abs()
+    squares = (errors.detach() * torch.linalg.solve(covariances, errors.detach())).sum(1).abs()
     surprise = 0.5 * torch.linalg.slogdet(covariances)[1] + (TAIL + 6) / 2 * (squares / TAIL).log1p()
-    return (accuracy + 0.06 * surprise).mean()
+    return (accuracy + 0.04 * surprise).mean()
