@@ -127,9 +127,8 @@ class Tracker:
         limits = np.array([settings.max_uncertainty, MAX_ANGLE_UNCERTAINTY]) * (1 if on_wheels else FLOW_ALLOWANCE)
         if memory.stamp - memory.fixed_at > seconds * SECOND or (_deviations(fused.covariance) > limits).any():
             return _lost(memory)
-        in_doubt = (memory.breaks == 1 and memory.relative is not None and memory.relative.stamp == memory.stamp) or (
-            memory.challenge is not None and memory.challenge[1] > 1
-        )
+        maybe_jumped = memory.breaks == 1 and memory.relative and memory.relative.stamp == memory.stamp
+        in_doubt = maybe_jumped or (memory.challenge and memory.challenge[1] > 1)
         return replace(memory, answer=Fused(TrackingState.COASTING, None if in_doubt else fused))
 
 

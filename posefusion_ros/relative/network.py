@@ -11,7 +11,9 @@ from torch import Tensor, nn
 from posefusion_ros.geometry.pose import Array
 from posefusion_ros.networks.rotations import length, rotation_matrix, rotation_vector
 from posefusion_ros.relative.flow import MAX_INTERVAL, SLOTS, Flow
-from posefusion_ros.relative.window import Views, adjust
+from posefusion_ros.relative.kept_views import Kept, renew
+from posefusion_ros.relative.reseeding import hemisphere
+from posefusion_ros.relative.window import Solution, Views, adjust
 
 UNITS = 12
 KEPT_VIEWS = 3
@@ -38,7 +40,8 @@ class RprNetwork(nn.Module):
         super().__init__()
         self.cell = nn.GRUCell(10, UNITS)
         self.trust = nn.Linear(UNITS, 3)
-        self.view_spacing = 0.3
+        self.directions: Tensor
+        self.register_buffer("directions", hemisphere(80), persistent=False)
         # Untrained, it is plain robust geometry.
         nn.init.zeros_(self.trust.weight)
         nn.init.zeros_(self.trust.bias)
@@ -81,20 +84,8 @@ class RprNetwork(nn.Module):
         first = adjust(rays, seen, torch.cat([precision[:, None], kept_precision], 1), 20.0, views, stiffness, depths, firmness)
         settled = first.depths.clamp(0.02 * typical, 15 * typical)
 
-        witnesses, step_squares = sightings[..., 2].sum(1), (first.squares[:, 0] + 0.1).log()
-        evidence = [
-            0.3 * mismatch.log() + 1.5,
-            0.5 * (tracks[..., 7] + 1).log() - 1,
-            0.5 * (length(after - before) / pixel + 0.1).log(),
-            0.5 * step_squares,
-            0.5 * (first.squares[:, 1:].sum(1) / (witnesses + 1e-3) + 0.1).log(),
-            0.5 * ((first.depths - depths) ** 2 * information + 0.1).log(),
-            0.5 * (settled / typical).log(),
-            0.5 * witnesses,
-            fresh,
-            0.5 * ((step_squares * tracked).sum(1, True) / (tracked.sum(1, True) + 1)).expand_as(tracked),
-        ]
-        hidden = self.cell(torch.stack(evidence, 2).flatten(0, 1), hidden.flatten(0, 1)).view_as(hidden)
+        evidence = _evidence(tracks, pixel, mismatch, sightings, first, depths, information, settled / typical)
+        hidden = self.cell(evidence.flatten(0, 1), hidden.flatten(0, 1)).view_as(hidden)
         trust = (4 * (self.trust(hidden) / 2).tanh()).exp()
         precision = torch.cat([(precision * trust[..., 0])[:, None], kept_precision * trust[:, None, :, 1]], 1)
         final = adjust(rays, seen, precision, 10.0, first.views, stiffness, settled, firmness * trust[..., 2])
@@ -105,14 +96,39 @@ class RprNetwork(nn.Module):
 
         # Gradients run back in time through the GRU only; through the geometry they are costly and erratic.
         depths = settled / stretch
-        information = 1 / (1 / final.depth_information + (0.03 * depths) ** 2)
-        track_states = torch.cat([torch.stack([depths, information], 2).detach(), hidden], 2) * tracked[..., None]
-        kept_poses = torch.cat([final.views.rotations[:, 1:], shifts[:, 1:, :, None]], 3).detach()
-        due = (ages == ages.amax(1, True)) & (ages.amin(1, True) >= self.view_spacing)
-        sightings = torch.where(due[..., None, None], rays[:, None], sightings)
-        kept_poses = torch.where(due[..., None, None], torch.eye(3, 4, device=rays.device), kept_poses)
-        agreeing = (tracked * (first.squares[:, 0] < 25)).sum(1)
-        return step, final.covariance, agreeing, track_states, sightings, kept_poses, ages * ~due, step.detach() / interval
+        known = torch.stack([depths, 1 / (1 / final.depth_information + (0.03 * depths) ** 2)], 2).detach()
+        kept = Kept(sightings, torch.cat([final.views.rotations[:, 1:], shifts[:, 1:, :, None]], 3).detach(), ages)
+        squares = first.squares[:, :1].detach()
+        kept, known = renew(kept, rays, known, kept_precision / (1 + squares / 10) ** 2, typical, self.directions)
+        track_states, agreeing = torch.cat([known, hidden], 2) * tracked[..., None], (tracked * (squares[:, 0] < 25)).sum(1)
+        return step, final.covariance, agreeing, track_states, kept.sightings, kept.poses, kept.ages, step.detach() / interval
+
+
+def _evidence(
+    tracks: Tensor,
+    pixel: Tensor,
+    mismatch: Tensor,
+    sightings: Tensor,
+    solved: Solution,
+    carried_depths: Tensor,
+    information: Tensor,
+    nearness: Tensor,
+) -> Tensor:
+    """What the GRU is told of each track, all of it about -1 to 1 and free of the unit of length."""
+    tracked, witnesses, misfit = tracks[..., 4], sightings[..., 2].sum(1), (solved.squares[:, 0] + 0.1).log()
+    evidence = [
+        0.6 * mismatch.log() + 3,
+        (tracks[..., 7] + 1).log() - 2,
+        (length(tracks[..., 2:4] - tracks[..., :2]) / pixel + 0.1).log(),
+        misfit,
+        (solved.squares[:, 1:].sum(1) / (witnesses + 1e-3) + 0.1).log(),
+        ((solved.depths - carried_depths) ** 2 * information + 0.1).log(),
+        nearness.log(),
+        witnesses,
+        2 * tracks[..., 5],
+        ((misfit * tracked).sum(1, True) / (tracked.sum(1, True) + 1)).expand_as(tracked),
+    ]
+    return torch.stack(evidence, 2) / 2
 
 
 def _stretch(carried: Tensor, solved: Tensor, sureness: Tensor, typical: Tensor) -> Tensor:
