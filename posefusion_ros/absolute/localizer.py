@@ -12,19 +12,17 @@ from posefusion_ros.absolute.recognition import MIN_PATCHES, MIN_SHARE, Hint, Hy
 from posefusion_ros.absolute.search import GlobalSearch
 from posefusion_ros.absolute.shutter import Shutter
 from posefusion_ros.estimates import Fix
-from posefusion_ros.geometry.pose import Array, Pose, from_step, invert, to_step
+from posefusion_ros.geometry.pose import Array, Pose, deviations, from_step, invert, to_step
 from posefusion_ros.geometry.resection import Belief
 from posefusion_ros.mapping.patches import Pyramid
 from posefusion_ros.mapping.site import Site
 from posefusion_ros.relative.flow import Flow
 from posefusion_ros.settings import AbsoluteSettings
 
-MAX_DEVIATION = 0.05
-"""Of a published position, in metres."""
+MAX_DEVIATIONS = (0.08, np.radians(1))
+"""Of a published pose, in metres and radians."""
 MIN_PUBLISHED_PATCHES = 20
 """Fewer can fit by chance, on the print of something close to the lens."""
-SHARED_ERROR = 3.0
-"""Neighbouring patches err alike, so a pose's true variance is this multiple of what the fit says."""
 WEAK_MATCH = 0.002
 """A deviation, as a share of the scene's depth, past which the flow has a say in the next guess."""
 MAX_CARRIED_SECONDS = 6.0
@@ -74,7 +72,7 @@ class MapLocalizer:
             place = found
 
         self._belief = place.match.belief if place else trusted
-        if place and guess and place.match.belief.deviation > WEAK_MATCH * self._depth:
+        if place and guess and deviations(place.match.belief.covariance)[0] > WEAK_MATCH * self._depth:
             self._belief = guess.merged(place.match.belief)
         self._velocity = _velocity(previous, self._belief, flow.interval)
         if not (previous and self._belief):
@@ -137,14 +135,11 @@ class MapLocalizer:
     def _fix(self, stamp: int, view: View, match: Match) -> Fix | None:
         camera, belief = view.camera, match.belief
         self._shutter.learn(camera, belief.map_from_camera, match.points, match.seen, view.velocity)
-        if belief.deviation > MAX_DEVIATION or len(match.points) < MIN_PUBLISHED_PATCHES:
+        # Neighbouring patches err alike, so the true variance is about three times the fit's; more when there are few.
+        covariance = 3 * (1 + (30 / len(match.points)) ** 2) * belief.covariance
+        if (deviations(covariance) > MAX_DEVIATIONS).any() or len(match.points) < MIN_PUBLISHED_PATCHES:
             return None
-        return Fix(
-            stamp,
-            belief.map_from_camera,
-            SHARED_ERROR * belief.covariance,
-            match.seen * (camera.fx, camera.fy) + (camera.cx, camera.cy),
-        )
+        return Fix(stamp, belief.map_from_camera, covariance, match.seen * (camera.fx, camera.fy) + (camera.cx, camera.cy))
 
 
 def _velocity(earlier: Belief | None, later: Belief | None, seconds: float) -> Array:

@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from posefusion_ros.absolute.patch_matcher import Match, PatchMatcher, View
 from posefusion_ros.absolute.search import GlobalSearch
 from posefusion_ros.geometry.pose import Array, Pose, separation
 
 MIN_SHARE = 0.2
 MIN_PATCHES = 25
+MIN_SPREAD = 0.08
+"""Of the matched patches, as a standard deviation on the plane z = 1."""
 MIN_DISTINCTIVE = 6
 MIN_EVIDENCE = 5.0
 MIN_GATHERED_EVIDENCE = 6.0
@@ -58,7 +62,7 @@ class Recognizer:
                 found += [Hypothesis(match)] if self._is_new(match.belief.map_from_camera, found) else []
         credible = []
         for one in found:
-            if one.match.share >= MIN_SHARE and len(one.match.points) >= MIN_PATCHES:
+            if _is_credible(one.match):
                 latest = self._search.distinctive(query, one.match.belief.map_from_camera)
                 credible.append(Hypothesis(one.match, (latest, *one.proof)[:VIEWS_GATHERED]))
         return _judge(credible, hint) if credible else None
@@ -66,6 +70,12 @@ class Recognizer:
     def _is_new(self, pose: Pose, found: Sequence[Hypothesis]) -> bool:
         here = Hint(pose, SAME_PLACE * self._depth, SAME_PLACE)
         return not any(here.admits(one.match.belief.map_from_camera) for one in found)
+
+
+def _is_credible(match: Match) -> bool:
+    # One small flat thing, such as a sign, fits equally well from two quite different poses.
+    spread = np.linalg.det(np.cov(match.seen.T)) ** 0.25
+    return bool(match.share >= MIN_SHARE and len(match.points) >= MIN_PATCHES and spread >= MIN_SPREAD)
 
 
 def _judge(credible: Sequence[Hypothesis], hint: Hint | None) -> Hypothesis:

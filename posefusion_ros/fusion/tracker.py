@@ -9,7 +9,7 @@ from posefusion_ros.estimates import SECOND, Fix, Fused, Motion, TrackingState
 from posefusion_ros.fusion import filter as kalman
 from posefusion_ros.fusion.inputs import batch_of_one, motion_between, observation_of, step_of
 from posefusion_ros.fusion.wheels import WheelCalibration, wheel_covariance
-from posefusion_ros.geometry.pose import Array, Pose, from_step, invert, make_pose, separation
+from posefusion_ros.geometry.pose import Array, Pose, deviations, from_step, invert, make_pose, separation
 from posefusion_ros.settings import FusionSettings
 
 GATE_FLOOR = np.array([0.1, np.radians(3)])
@@ -55,10 +55,6 @@ class Memory:
 
 def pose_of(state: kalman.State) -> Pose:
     return make_pose(state.rotation[0].numpy(), state.position[0].numpy())
-
-
-def _deviations(covariance: Array) -> Array:
-    return np.asarray(np.sqrt(np.diag(covariance)[:6].reshape(2, 3).sum(1)))
 
 
 class Tracker:
@@ -125,7 +121,7 @@ class Tracker:
         settings = self._settings
         seconds = settings.max_wheel_coast_time if on_wheels else settings.max_coast_time
         limits = np.array([settings.max_uncertainty, MAX_ANGLE_UNCERTAINTY]) * (1 if on_wheels else FLOW_ALLOWANCE)
-        if memory.stamp - memory.fixed_at > seconds * SECOND or (_deviations(fused.covariance) > limits).any():
+        if memory.stamp - memory.fixed_at > seconds * SECOND or (deviations(fused.covariance) > limits).any():
             return _lost(memory)
         maybe_jumped = memory.breaks == 1 and memory.relative and memory.relative.stamp == memory.stamp
         in_doubt = maybe_jumped or (memory.challenge and memory.challenge[1] > 1)
@@ -142,14 +138,14 @@ def _prediction(state: kalman.State, interval: float, flow: Array | None, wheels
         motion, doubt = wheels, np.zeros(2)
     else:
         motion, doubt = mean[kalman.VELOCITY] * interval, UNMEASURED_SPEED * interval
-    return pose_of(state) @ from_step(motion), GATE_SIGMAS * _deviations(covariance) + doubt
+    return pose_of(state) @ from_step(motion), GATE_SIGMAS * deviations(covariance) + doubt
 
 
 def _screen(memory: Memory, fix: Fix | None, predicted: Pose, reach: Array) -> tuple[Memory, Fix | None]:
     """Drop a fix that is far from the prediction, and count how many such fixes agree with each other."""
     if fix is None:
         return memory, None
-    stated = 0 if fix.covariance is None else _deviations(np.nan_to_num(fix.covariance).clip(min=0))
+    stated = 0 if fix.covariance is None else deviations(np.nan_to_num(fix.covariance).clip(min=0))
     limit = GATE_FLOOR + reach + GATE_SIGMAS * (memory.scatter + stated)
     apart = np.array(separation(predicted, fix.map_from_camera))
     if (apart < limit).all():

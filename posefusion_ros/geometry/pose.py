@@ -53,6 +53,11 @@ def separation(poses: Pose, others: Pose) -> tuple[Array, Array]:
     return np.linalg.norm(poses[..., :3, 3] - others[..., :3, 3], axis=-1), 2 * np.arcsin(np.minimum(chord / 8**0.5, 1))
 
 
+def deviations(covariance: Array) -> Array:
+    """A pose covariance as metres and radians: the root of the summed variances of each."""
+    return np.asarray(np.sqrt(np.diag(covariance)[:6].reshape(2, 3).sum(1)))
+
+
 def rotate_covariance(rotation: Array, covariance: Array) -> Array:
     """A 6x6 pose covariance along other axes, such as the map's for a ROS message."""
     both = np.kron(np.eye(2), rotation)

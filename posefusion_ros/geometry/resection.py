@@ -28,11 +28,6 @@ class Belief:
         step = gain @ _small_step(self.map_from_camera, other.map_from_camera)
         return Belief(self.map_from_camera @ from_step(step), gain @ other.covariance)
 
-    @property
-    def deviation(self) -> float:
-        """Of the position, in metres."""
-        return float(np.sqrt(np.trace(self.covariance[:3, :3])))
-
 
 @dataclass(frozen=True)
 class Sightings:
