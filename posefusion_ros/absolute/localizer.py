@@ -113,7 +113,7 @@ class MapLocalizer:
         """A search costs thirty tracked frames. It waits while the flow carries the pose, and slows down while it fails."""
         interval = self._search_interval
         if trusted:
-            due = self._unsure > 3 * interval and self._unsearched >= max(3 * interval, 0.3 * self._unsure)
+            due = self._unsure > 2 * interval and self._unsearched >= max(2 * interval, 0.3 * self._unsure)
         else:
             due = self._unsearched >= min(max(interval, 0.05 * self._unsure), 4 * interval)
         if not due or cv2.meanStdDev(flow.image)[1].item() < MIN_CONTRAST:

@@ -19,6 +19,8 @@ MIN_GATHERED_EVIDENCE = 6.0
 VIEWS_GATHERED = 8
 MIN_HINTED_SHARE = 0.25
 RIVAL_MARGIN = 3.0
+HARMLESS_DIFFERENCE = (0.1, 0.06)
+"""Metres and radians within which two hypotheses are not rivals."""
 SAME_PLACE = 0.02
 """In radians, and as a share of the scene's depth."""
 
@@ -79,7 +81,9 @@ def _is_credible(match: Match) -> bool:
 
 
 def _judge(credible: Sequence[Hypothesis], hint: Hint | None) -> Hypothesis:
-    best, *rivals = sorted(credible, key=lambda one: (one.evidence(1), one.match.share), reverse=True)
+    best = max(credible, key=lambda one: (one.evidence(1), one.match.share))
+    near_best = Hint(best.match.belief.map_from_camera, *HARMLESS_DIFFERENCE)
+    rivals = [one for one in credible if not near_best.admits(one.match.belief.map_from_camera)]
     unrivalled = all(best.evidence() > RIVAL_MARGIN * one.evidence() and best.match.share > one.match.share for one in rivals)
     if unrivalled and (best.evidence(1) >= MIN_EVIDENCE or best.evidence() >= MIN_GATHERED_EVIDENCE):
         return replace(best, confirmed=True)

@@ -18,8 +18,6 @@ Network = Callable[[Tensor, Tensor], tuple[Tensor, ...]]
 POSE, VELOCITY, SCALE, SIZE = slice(0, 6), slice(6, 12), 12, 13
 UNKNOWN_VARIANCE = 4.0
 """Of the velocity and the scale, before anything has measured them."""
-FIRST_FIX_VARIANCE = 2.0
-"""As a multiple of what the fix states."""
 ACCELERATION = torch.tensor([1.0, 3.0], dtype=torch.float64)
 _IDENTITY = torch.eye(SIZE, dtype=torch.float64)
 
@@ -32,10 +30,15 @@ class State(NamedTuple):
     covariance: Tensor
     lingering: Tensor
     """The covariance of the error that recent fixes share. No averaging removes it."""
-    reported: Tensor
-    """The pose's covariance, all told."""
+    caution: Tensor
+    """Factors on the filter's own deviations of position and orientation, when they are reported."""
     innovation: Tensor
     hidden: Tensor
+
+    @property
+    def reported(self) -> Tensor:
+        """The pose's covariance, all told."""
+        return _stretched(self.covariance[:, POSE, POSE], self.caution) + self.lingering
 
 
 class Step(NamedTuple):
@@ -57,12 +60,10 @@ class Observation(NamedTuple):
 
 
 def start(fix: Observation) -> State:
-    batch, stated = len(fix.position), FIRST_FIX_VARIANCE * fix.covariance
+    batch = len(fix.position)
     mean, covariance = _IDENTITY[SCALE].repeat(batch, 1), UNKNOWN_VARIANCE * _IDENTITY.repeat(batch, 1, 1)
-    covariance[:, POSE, POSE] = stated / 2
-    return State(
-        fix.rotation, fix.position, mean, covariance, stated / 2, stated, mean[:, POSE], torch.zeros(batch, LAYERS, UNITS)
-    )
+    covariance[:, POSE, POSE], caution, hidden = fix.covariance, mean.new_ones(batch, 2), torch.zeros(batch, LAYERS, UNITS)
+    return State(fix.rotation, fix.position, mean, covariance, fix.covariance, caution, mean[:, POSE], hidden)
 
 
 def forget_scale(state: State) -> State:
@@ -83,9 +84,12 @@ def advance(network: Network, state: State, interval: Tensor, flow: Step, fix: O
     innovation = _innovation(state, fix, guess)
     levels, hidden = network(_evidence(state, interval, flow, flow_covariance, guess, coasted, fix, innovation), state.hidden)
     agility, flow_gain, slip, fix_gain, shared, caution, scale_drift = levels.double().exp().split([2] * 6 + [1], 1)
-    if wheels is not None:
-        # The network does not see the wheels. With no flow, nothing should keep the pose from following them.
-        agility = torch.lerp(torch.full_like(agility, 30), agility, flow.present)
+    if wheels is not None and not flow.present.any():
+        # The network does not see the wheels. With no flow, the pose and any further doubt follow them alone.
+        agility = torch.full_like(agility, 30)
+        if not fix.present.any():
+            caution = torch.ones_like(caution)
+            state = state._replace(lingering=state.reported - state.covariance[:, POSE, POSE], caution=caution)
 
     drift = torch.cat([_six(agility * ACCELERATION * interval) ** 2, (0.05 * scale_drift * metres) ** 2 * interval], 1)
     covariance = state.covariance + torch.diag_embed(pad(drift, (6, 0)))
@@ -104,7 +108,8 @@ def advance(network: Network, state: State, interval: Tensor, flow: Step, fix: O
     surprise = pose_error(state.rotation, state.position, fix.rotation, fix.position)
     state = _update(state, _IDENTITY[POSE], surprise, _stretched(fix.covariance, fix_gain), fix.present)
     lingering = torch.lerp(state.lingering, _stretched(fix.covariance, shared), 0.3 * fix.present[..., None])
-    return state._replace(lingering=lingering, reported=_stretched(state.covariance[:, POSE, POSE], caution) + lingering)
+    # Only a fix can make the pose surer.
+    return state._replace(lingering=lingering, caution=torch.maximum(caution, state.caution * (1 - fix.present)))
 
 
 def pose_error(rotation: Tensor, position: Tensor, other_rotation: Tensor, other_position: Tensor) -> Tensor:
