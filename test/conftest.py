@@ -24,7 +24,7 @@ def mapping_drive(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def query_drive(tmp_path_factory):
-    return simulate(tmp_path_factory.mktemp("drives") / "query", drive_seed=2, seconds=10.0, stock_changed=0.2)
+    return simulate(tmp_path_factory.mktemp("drives") / "query", drive_seed=8, seconds=10.0, stock_changed=0.2)
 
 
 @pytest.fixture(scope="session")

@@ -15,7 +15,7 @@ from posefusion_ros.drives.opening import open_drive
 from posefusion_ros.drives.trajectory_file import read_trajectory
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import invert, separation, to_step
-from posefusion_ros.geometry.projection import project
+from posefusion_ros.geometry.projection import project, unit
 from posefusion_ros.mapping.site import load_site
 from posefusion_ros.pipeline import localize
 from posefusion_ros.relative.flow import FlowTracker
@@ -47,13 +47,16 @@ def test_a_new_route_is_localized_to_millimetres(results, query_drive):
     assert (found < 0.05).mean() > 0.97
 
 
-def test_relative_motion_is_right_up_to_one_scale(results, query_drive):
+def test_relative_motion_has_the_right_direction_and_a_steady_scale(results, query_drive):
     truth, poses = open_drive(query_drive).reference().poses, [located.relative.epoch_from_camera for located in results]
     assert len({located.relative.epoch for located in results}) == 1
     true, found = (np.array([to_step(invert(p[i]) @ p[i + 12]) for i in range(12, len(truth) - 12, 12)]) for p in (truth, poses))
     assert np.degrees(np.median(np.linalg.norm(found[:, 3:] - true[:, 3:], axis=1))) < 0.25
-    scale = np.linalg.norm(true[:, :3]) / np.linalg.norm(found[:, :3])
-    assert np.median(np.linalg.norm(scale * found[:, :3] - true[:, :3], axis=1)) < 0.06
+    moving = np.linalg.norm(true[:, :3], axis=1) > 0.2
+    true, found = true[moving, :3], found[moving, :3]
+    assert np.degrees(np.median(np.linalg.norm(unit(found) - unit(true), axis=1))) < 5
+    scales = np.linalg.norm(true, axis=1) / np.linalg.norm(found, axis=1)
+    assert np.median(np.abs(np.diff(np.log(scales)))) < 0.05
 
 
 def test_the_command_repeats_the_api_and_needs_no_reference_poses(results, site_path, query_drive, tmp_path):

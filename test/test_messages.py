@@ -93,7 +93,7 @@ JPEG = cv2.imencode(".jpg", np.random.default_rng(0).integers(0, 255, (HEIGHT, W
     [
         compressed(START, b""),
         compressed(START, b"not an image"),
-        compressed(START, JPEG[: len(JPEG) // 2]),
+        compressed(START, JPEG[:100]),
         image(START, data=np.zeros(100, np.uint8)),
         image(START, data=np.zeros(3 * WIDTH * HEIGHT, np.uint8)),
         image(START, encoding="rgb8"),

@@ -59,7 +59,7 @@ class WhileRunning(unittest.TestCase):
         true_poses, known = truth.at(np.array([stamp_of(message) for message in poses]))
         metres, radians = separation(np.array([pose_of(message) for message in poses]), true_poses)
         self.assertGreater(known.sum(), 10)
-        self.assertLess(metres[known].max(), 1.0, "a wrong pose")
+        self.assertLess(metres[known].max(), 0.25, "a wrong pose")
         self.assertLess(np.median(metres[known]), 0.05)
         self.assertLess(np.degrees(np.median(radians[known])), 1)
 
