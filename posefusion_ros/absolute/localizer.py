@@ -8,7 +8,7 @@ import numpy as np
 from posefusion_ros.absolute.landmarks import Landmarks
 from posefusion_ros.absolute.patch_matcher import Match, PatchMatcher, View
 from posefusion_ros.absolute.places import Places
-from posefusion_ros.absolute.recognition import MIN_PATCHES, MIN_SHARE, Hint, Hypothesis, Recognizer
+from posefusion_ros.absolute.recognition import MIN_EVIDENCE, MIN_PATCHES, MIN_SHARE, Hint, Hypothesis, Recognizer
 from posefusion_ros.absolute.search import GlobalSearch
 from posefusion_ros.absolute.shutter import Shutter
 from posefusion_ros.estimates import Fix
@@ -127,9 +127,10 @@ class MapLocalizer:
     def _hint(self, trusted: Belief | None) -> Hint | None:
         if trusted:
             return Hint(trusted.map_from_camera, 0.2 + 0.2 * self._unmatched, 0.1 + 0.05 * self._unmatched)
-        # An occlusion breaks the flow more than once, or not at all. A single break is a jump to another place.
-        if self._last_pose is not None and self._blind < MAX_BLIND_SECONDS and self._breaks != 1:
-            return Hint(self._last_pose, 0.2 + 0.6 * self._blind, 0.2 + self._blind)
+        if self._last_pose is not None and self._blind < MAX_BLIND_SECONDS:
+            # An occlusion breaks the flow more than once, or not at all. A single break may be a jump into a twin aisle.
+            min_evidence = MIN_EVIDENCE / 3 if self._breaks == 1 else 0
+            return Hint(self._last_pose, 0.2 + 0.6 * self._blind, 0.2 + 1.5 * self._blind, min_evidence)
         return self._user_hint if self._unsure < USER_HINT_SECONDS else None
 
     def _fix(self, stamp: int, view: View, match: Match) -> Fix | None:

@@ -7,18 +7,15 @@ import numpy as np
 
 from posefusion_ros.absolute.patch_matcher import Match, PatchMatcher, View
 from posefusion_ros.absolute.search import GlobalSearch
-from posefusion_ros.geometry.pose import Array, Pose, separation
+from posefusion_ros.geometry.pose import Array, Pose, deviations, separation
 
 MIN_SHARE = 0.2
 MIN_PATCHES = 25
-MIN_SPREAD = 0.08
-"""Of the matched patches, as a standard deviation on the plane z = 1."""
-MIN_DISTINCTIVE = 6
-MIN_EVIDENCE = 5.0
-MIN_GATHERED_EVIDENCE = 6.0
-VIEWS_GATHERED = 8
+MAX_ANGLE_DEVIATION = np.radians(0.3)
+MIN_EVIDENCE = 0.14
+"""Just above the most that a wrong place reached in simulated look-alike buildings."""
 MIN_HINTED_SHARE = 0.25
-RIVAL_MARGIN = 3.0
+RIVAL_MARGIN = 2.0
 HARMLESS_DIFFERENCE = (0.1, 0.06)
 """Metres and radians within which two hypotheses are not rivals."""
 SAME_PLACE = 0.02
@@ -32,6 +29,7 @@ class Hint:
     map_from_camera: Pose
     metres: float
     radians: float
+    min_evidence: float = 0.0
 
     def admits(self, map_from_camera: Pose) -> bool:
         metres, radians = separation(self.map_from_camera, map_from_camera)
@@ -41,14 +39,12 @@ class Hint:
 @dataclass(frozen=True)
 class Hypothesis:
     match: Match
-    proof: tuple[frozenset[int], ...] = ()
-    """The distinctive points that each search has seen, the latest first."""
-    confirmed: bool = False
+    evidence: float = 0.0
+    """The share of the expected patches that the image has, times the share of its distinctive features that the place has.
 
-    def evidence(self, views: int = VIEWS_GATHERED) -> float:
-        """A twin shows the repeating structure but nothing distinctive; a moved carton shows the opposite."""
-        distinctive = len(frozenset().union(*self.proof[:views]))
-        return self.match.share * distinctive * (distinctive >= MIN_DISTINCTIVE)
+    Repeating structure alone raises the first, and a moved carton the second. Only the right place raises both.
+    """
+    confirmed: bool = False
 
 
 class Recognizer:
@@ -58,38 +54,37 @@ class Recognizer:
     def recognize(self, image: Array, view: View, hint: Hint | None, on_trial: Hypothesis | None) -> Hypothesis | None:
         """The likeliest place. One that is not yet confirmed can be tracked in silence and come back as `on_trial`."""
         query = self._search.query(view.camera, image)
-        found = [on_trial] if on_trial else []
+        found = [on_trial.match] if on_trial else []
         for pose in self._search.candidates(query, hint.map_from_camera if hint else None):
             if self._is_new(pose, found) and (match := self._matcher.converge(view, pose)):
-                found += [Hypothesis(match)] if self._is_new(match.belief.map_from_camera, found) else []
-        credible = []
-        for one in found:
-            if _is_credible(one.match):
-                latest = self._search.distinctive(query, one.match.belief.map_from_camera)
-                credible.append(Hypothesis(one.match, (latest, *one.proof)[:VIEWS_GATHERED]))
+                found += [match] if self._is_new(match.belief.map_from_camera, found) else []
+        credible = [
+            Hypothesis(match, match.share * self._search.agreement(query, match.belief.map_from_camera))
+            for match in filter(_is_credible, found)
+        ]
         return _judge(credible, hint) if credible else None
 
-    def _is_new(self, pose: Pose, found: Sequence[Hypothesis]) -> bool:
+    def _is_new(self, pose: Pose, found: Sequence[Match]) -> bool:
         here = Hint(pose, SAME_PLACE * self._depth, SAME_PLACE)
-        return not any(here.admits(one.match.belief.map_from_camera) for one in found)
+        return not any(here.admits(match.belief.map_from_camera) for match in found)
 
 
 def _is_credible(match: Match) -> bool:
-    # One small flat thing, such as a sign, fits equally well from two quite different poses.
-    spread = np.linalg.det(np.cov(match.seen.T)) ** 0.25
-    return bool(match.share >= MIN_SHARE and len(match.points) >= MIN_PATCHES and spread >= MIN_SPREAD)
+    # One flat thing, such as a sign, fits about as well from two quite different poses. It pins the angle only loosely.
+    pinned = deviations(match.belief.covariance)[1] < MAX_ANGLE_DEVIATION
+    return bool(match.share >= MIN_SHARE and len(match.points) >= MIN_PATCHES and pinned)
 
 
 def _judge(credible: Sequence[Hypothesis], hint: Hint | None) -> Hypothesis:
-    best = max(credible, key=lambda one: (one.evidence(1), one.match.share))
+    best = max(credible, key=lambda one: (one.evidence, one.match.share))
     near_best = Hint(best.match.belief.map_from_camera, *HARMLESS_DIFFERENCE)
     rivals = [one for one in credible if not near_best.admits(one.match.belief.map_from_camera)]
-    unrivalled = all(best.evidence() > RIVAL_MARGIN * one.evidence() and best.match.share > one.match.share for one in rivals)
-    if unrivalled and (best.evidence(1) >= MIN_EVIDENCE or best.evidence() >= MIN_GATHERED_EVIDENCE):
+    unrivalled = all(best.evidence > RIVAL_MARGIN * one.evidence and best.match.share > one.match.share for one in rivals)
+    if unrivalled and best.evidence >= MIN_EVIDENCE:
         return replace(best, confirmed=True)
     fullest = max(credible, key=lambda one: one.match.share)
     for one in credible:
         as_full = one.match.share >= max(MIN_HINTED_SHARE, 0.9 * fullest.match.share)
-        if as_full and hint and hint.admits(one.match.belief.map_from_camera):
+        if as_full and hint and one.evidence >= hint.min_evidence and hint.admits(one.match.belief.map_from_camera):
             return replace(one, confirmed=True)
     return fullest

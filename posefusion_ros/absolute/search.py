@@ -22,8 +22,7 @@ MAX_ERROR_PIXELS = 4.0
 DISTINCTIVE_RATIO = 0.8
 SAME_SPOT = 0.05
 """As a share of the scene's depth."""
-MOST_COUNTED = 80
-_BLOCK = 2048
+_BLOCK = 512
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,8 @@ class Query:
     descriptors: Array
     best: Array
     similarity: Array
+    distinctive: Array
+    """The feature resembles that point clearly more than any point elsewhere."""
 
 
 class GlobalSearch:
@@ -45,14 +46,19 @@ class GlobalSearch:
 
     def query(self, camera: Camera, image: Array) -> Query:
         features, basis = extract_features(camera, image), self._site.descriptor_basis
-        descriptors, rows = unit((features.descriptors - basis[0]) @ basis[1:].T), np.arange(len(features.seen))
-        best, similarity = np.zeros(len(rows), int), np.full(len(rows), -1.0, np.float32)
-        for start in range(0, len(self._descriptors), _BLOCK):
-            block = descriptors @ self._descriptors[start : start + _BLOCK].T
-            columns = block.argmax(1)
-            better = block[rows, columns] > similarity
-            best[better], similarity[better] = start + columns[better], block[rows, columns][better]
-        return Query(camera, features.seen, descriptors, best, similarity)
+        descriptors = unit((features.descriptors - basis[0]) @ basis[1:].T)
+        # Only the best of each block is kept, which bounds the memory. Blocks interleave, so rivals seldom share one.
+        blocks, rows = -(-len(self._descriptors) // _BLOCK) + 1, np.arange(len(descriptors))
+        winners, scores = np.zeros((len(rows), blocks), int), np.zeros((len(rows), blocks), np.float32)
+        for block in range(blocks):
+            similarity = descriptors @ self._descriptors[block::blocks].T
+            columns = similarity.argmax(1)
+            winners[:, block], scores[:, block] = block + blocks * columns, similarity[rows, columns]
+        best, similarity = winners[rows, scores.argmax(1)], scores.max(1)
+        # One spot of the site is often several points, each from other views.
+        offsets = self._site.feature_points[winners] - self._site.feature_points[best, None]
+        rival = (scores * (np.einsum("nbi,nbi->nb", offsets, offsets) > (SAME_SPOT * self._site.depth) ** 2)).max(1)
+        return Query(camera, features.seen, descriptors, best, similarity, 1 - similarity < DISTINCTIVE_RATIO**2 * (1 - rival))
 
     def candidates(self, query: Query, hint: Pose | None) -> Iterator[Pose]:
         for rows, points in self._match_sets(query, hint):
@@ -61,20 +67,16 @@ class GlobalSearch:
                 if inliers >= MIN_INLIERS:
                     yield pose
 
-    def distinctive(self, query: Query, map_from_camera: Pose) -> frozenset[int]:
-        """The map points that are seen where this pose expects them, and that look like nothing elsewhere in the map."""
-        known = self._site.feature_points
-        errors = np.linalg.norm(project(transform(invert(map_from_camera), known[query.best]))[0] - query.seen, axis=1)
-        agreeing = np.flatnonzero(errors * query.camera.fx < MAX_ERROR_PIXELS)[:MOST_COUNTED]
-        points, nearly_as_alike = query.best[agreeing], 1 - (1 - query.similarity[agreeing]) / DISTINCTIVE_RATIO**2
-        rows, rivals = np.nonzero(query.descriptors[agreeing] @ self._descriptors.T > nearly_as_alike[:, None])
-        # One spot of the site is often several points, each from other views.
-        elsewhere = np.linalg.norm(known[points[rows]] - known[rivals], axis=1) > SAME_SPOT * self._site.depth
-        return frozenset(np.delete(points, rows[elsewhere]).tolist())
+    def agreement(self, query: Query, map_from_camera: Pose) -> float:
+        """The share of the distinctive features whose map points this pose puts where they are seen. Few count for less."""
+        points, first = np.unique(query.best[query.distinctive], return_index=True)
+        expected = project(transform(invert(map_from_camera), self._site.feature_points[points]))[0]
+        errors = np.linalg.norm(expected - query.seen[query.distinctive][first], axis=1)
+        return float((errors * query.camera.fx < MAX_ERROR_PIXELS).sum() / (len(points) + 10))
 
     def _match_sets(self, query: Query, hint: Pose | None) -> Iterator[tuple[Array, Array]]:
         """The best matches anywhere, then each likely place on its own: against the whole map a twin fails every ratio test."""
-        strongest = np.argsort(-query.similarity, kind="stable")[:BEST_MATCHES]
+        strongest = np.argsort(-query.similarity - query.distinctive, kind="stable")[:BEST_MATCHES]
         yield strongest, query.best[strongest]
         for place in self._likely_places(query, hint):
             local = self._places.seen_near(place, self._site.features_seen, PLACE_KEYFRAMES)[0]
