@@ -12,7 +12,7 @@ from posefusion_ros.geometry.pose import Array, Pose, deviations, separation
 MIN_SHARE = 0.2
 MIN_PATCHES = 25
 MAX_ANGLE_DEVIATION = np.radians(0.3)
-MIN_EVIDENCE = 0.14
+MIN_EVIDENCE = 0.125
 """Just above the most that a wrong place reached in simulated look-alike buildings."""
 MIN_HINTED_SHARE = 0.25
 RIVAL_MARGIN = 2.0

@@ -72,7 +72,7 @@ class GlobalSearch:
         points, first = np.unique(query.best[query.distinctive], return_index=True)
         expected = project(transform(invert(map_from_camera), self._site.feature_points[points]))[0]
         errors = np.linalg.norm(expected - query.seen[query.distinctive][first], axis=1)
-        return float((errors * query.camera.fx < MAX_ERROR_PIXELS).sum() / (len(points) + 10))
+        return float((errors * query.camera.fx < MAX_ERROR_PIXELS).sum() / (len(points) + 20))
 
     def _match_sets(self, query: Query, hint: Pose | None) -> Iterator[tuple[Array, Array]]:
         """The best matches anywhere, then each likely place on its own: against the whole map a twin fails every ratio test."""
