@@ -42,7 +42,7 @@ class TrackingState(str, Enum):
 
 @dataclass(frozen=True)
 class Fused:
-    """Fusion's answer for one frame. There is a fix, with a covariance, while tracking, and while coasting unless the frame is in doubt."""
+    """Fusion's answer for one frame. It has a fix while tracking, and while coasting unless the frame is in doubt."""
 
     state: TrackingState
     fix: Fix | None = None
