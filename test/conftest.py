@@ -1,12 +1,11 @@
 import os
 
 import pytest
+from small_hall import SMALL_HALL
 
 # DDS multicasts by default; nothing that a test starts may leave this machine or meet another run.
 os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_LOCALHOST_ONLY="1", ROS_DOMAIN_ID=str(1 + os.getpid() % 100))
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-
-SMALL_HALL = {"site_seed": 1, "layout": "hall", "size": 14.0}
 
 
 def simulate(folder, **scenario):

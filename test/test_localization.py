@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from conftest import SMALL_HALL
+from small_hall import SMALL_HALL
 
 from posefusion_ros.absolute.localizer import MapLocalizer
 from posefusion_ros.absolute.shutter import Shutter, skew_per_second

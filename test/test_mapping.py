@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import SMALL_HALL
+from small_hall import SMALL_HALL
 
 from posefusion_ros.cli.main import main
 from posefusion_ros.errors import PosefusionError
