@@ -20,12 +20,15 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    import cv2
     from tqdm import tqdm
 
     from posefusion_ros.drives.trajectory_file import write_trajectory
     from posefusion_ros.geometry.trajectory import Trajectory
     from posefusion_ros.pipeline import localize
 
+    # The pipeline has two threads of its own, which OpenCV's pool only gets in the way of.
+    cv2.setNumThreads(1)
     drive = drive_from(arguments, arguments.drive)
     settings = read_settings(arguments, AbsoluteSettings), read_settings(arguments, RelativeSettings)
     with ExitStack() as outputs:
