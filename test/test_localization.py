@@ -94,6 +94,17 @@ def test_another_site_gets_no_pose(site_path, elsewhere):
     assert np.isinf(fused_errors(site_path, simulated(rate=3.0, **elsewhere))).all()
 
 
+def test_featureless_and_noise_images_get_no_pose(site_path):
+    class Senseless(SimulatedDrive):
+        def frame(self, stamp):
+            random, ramp = np.random.default_rng(stamp), np.linspace(0, 255, 640) * np.ones((480, 1))
+            images = [0 * ramp, 0 * ramp + 255, ramp, 255 * (ramp > 128), random.integers(0, 256, ramp.shape)]
+            return Frame(stamp, images[stamp // 250_000_000 % len(images)].astype(np.uint8))
+
+    drive = Senseless(Scenario(**SMALL_HALL, seconds=1.5, rate=8.0))
+    assert not any(located.absolute or located.fused.fix for located in localize(site_path, drive))
+
+
 def test_a_wrong_hint_is_not_believed(site_path):
     drive, localizer = simulated(site_seed=2, seconds=0.5), MapLocalizer(load_site(site_path), AbsoluteSettings())
     localizer.suggest(drive.reference().poses[0])
