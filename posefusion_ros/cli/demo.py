@@ -14,19 +14,15 @@ def run(arguments: Namespace) -> None:
 
     from posefusion_ros.drives.opening import open_drive
     from posefusion_ros.drives.trajectory_file import read_trajectory
-    from posefusion_ros.errors import PosefusionError
     from posefusion_ros.evaluation.report import page_path, write_report
     from posefusion_ros.files import staged
     from posefusion_ros.mapping.builder import build_site
     from posefusion_ros.replay.session import Replay, require_ros, run_replay, summary
     from posefusion_ros.settings import MapSettings
+    from posefusion_ros.simulation.drive import Scenario, SimulatedDrive
+    from posefusion_ros.simulation.recording import write_tum
 
     require_ros()
-    try:
-        from posefusion_ros.simulation.drive import Scenario, SimulatedDrive
-        from posefusion_ros.simulation.recording import write_tum
-    except ModuleNotFoundError as error:
-        raise PosefusionError(f"the simulator needs {error.name}; pip install 'posefusion_ros[sim]'") from None
 
     survey = Scenario(size=14.0, motion="survey", seconds=60.0, rate=6.0)
     later = replace(survey, drive_seed=2, motion="robot", seconds=20.0, rate=23.0, stock_changed=0.2, light=0.8, moving_objects=2)
