@@ -23,8 +23,10 @@ def run_node(make_node: Callable[[], Node]) -> int:
 
     def interrupt(*_: object) -> None:
         nonlocal interrupted
-        interrupted = True
-        raise KeyboardInterrupt
+        # A second one, raised while the first is being handled, would escape as a traceback.
+        if not interrupted:
+            interrupted = True
+            raise KeyboardInterrupt
 
     signal.signal(signal.SIGINT, interrupt)
     rclpy.init()

@@ -21,6 +21,7 @@ DOMAINS = range(32, 102)
 """Above the ids that people pick, and with ports below Linux's ephemeral range."""
 PR_SET_PDEATHSIG = 1
 STOP_TIMEOUT = 10.0
+ENDINGS = (signal.SIGINT, signal.SIGTERM)
 PROFILE_VARIABLES = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
 NETWORK_VARIABLES = ("ROS_LOCALHOST_ONLY", "ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "RMW_IMPLEMENTATION", "CYCLONEDDS_URI")
 
@@ -82,7 +83,7 @@ class NodeProcess:
         parameter_file.write_text(_parameter_text(parameters), encoding="utf-8")
         command = [sys.executable, "-m", f"posefusion_ros.nodes.{name}", "--ros-args", "--params-file", str(parameter_file)]
         logging = {"ROS_LOG_DIR": str(folder), "RCUTILS_CONSOLE_OUTPUT_FORMAT": "{severity} {message}"}
-        with self.log.open("wb") as log:
+        with self.log.open("wb") as log, _endings_held():
             self.process = subprocess.Popen(
                 [*command, *ros_arguments],
                 env={**environment, **logging, "RCUTILS_COLORIZED_OUTPUT": "0"},
@@ -103,9 +104,20 @@ class NodeProcess:
         )
 
 
+@contextmanager
+def _endings_held() -> Iterator[None]:
+    """Python ignores a KeyboardInterrupt raised in its fork hooks, so a signal that came during a fork would be lost."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, ENDINGS if sys.platform == "linux" else ())
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def _end_with(parent: int, prctl: Callable[[int, int], int]) -> None:
     """Have the kernel end this child even if its parent is killed outright, as it may have been already."""
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, ENDINGS)
     prctl(PR_SET_PDEATHSIG, signal.SIGTERM)
     if os.getppid() != parent:
         os._exit(1)
