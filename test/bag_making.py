@@ -10,8 +10,8 @@ from rosbags import rosbag1
 from rosbags.rosbag2 import StoragePlugin, Writer
 from scipy.spatial.transform import Rotation
 
-from posefusion_ros.drives.bag_records import zstd
-from posefusion_ros.drives.message_making import TYPES, header, make
+from posefusion_ros.drives.bags.records import zstd
+from posefusion_ros.drives.bags.writing import TYPES, header, make
 from posefusion_ros.geometry.pose import make_pose, to_quaternion
 
 START = 1_700_000_000_123_456_789

@@ -10,7 +10,7 @@ import pytest
 from bag_making import BASE_FROM_OPTICAL, in_time_order, map_from_base, mcap_bytes, odom_from_base, open_db3, sized, write_ros1
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 
-from posefusion_ros.drives.bag_records import zstd
+from posefusion_ros.drives.bags.records import zstd
 from posefusion_ros.drives.opening import DriveOptions, open_drive
 from posefusion_ros.drives.trajectory_file import write_trajectory
 from posefusion_ros.errors import PosefusionError
@@ -159,7 +159,7 @@ def test_a_compressed_file_that_is_cut_short(tmp_path, caplog):
 
 def test_unpacking_stops_before_the_disk_is_full(tmp_path, monkeypatch):
     (tmp_path / "run.mcap.zstd").write_bytes(zstd.compress(mcap_bytes(RECORDS)))
-    monkeypatch.setattr("posefusion_ros.drives.bag_file.SPARE_DISK_BYTES", 2**62)
+    monkeypatch.setattr("posefusion_ros.drives.bags.storage.SPARE_DISK_BYTES", 2**62)
     with pytest.raises(PosefusionError, match=r"no room to unpack.*TMPDIR"):
         open_drive(tmp_path)
 

@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 from posefusion_ros.cli.main import main
 from posefusion_ros.drives.calibration import write_calibration
 from posefusion_ros.drives.opening import open_drive
-from posefusion_ros.drives.text_table import format_stamp
+from posefusion_ros.drives.tables.text import format_stamp
 from posefusion_ros.drives.trajectory_file import read_trajectory, write_trajectory
 from posefusion_ros.evaluation import plots
 from posefusion_ros.evaluation.metrics import figures, measure

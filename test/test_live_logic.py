@@ -14,8 +14,8 @@ from posefusion_ros.live.meters import Meter
 from posefusion_ros.live.pairing import REMEMBERED_FRAMES, Pairing
 from posefusion_ros.live.stamps import StampGate
 from posefusion_ros.live.wheels import WheelTrack
-from posefusion_ros.nodes.settings import PairingSettings
 from posefusion_ros.settings import FusionSettings
+from posefusion_ros.settings.nodes import PairingSettings
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)
 PERIOD, START, COVARIANCE = SECOND // 25, 100 * SECOND, 1e-6 * np.eye(6)

@@ -12,7 +12,7 @@ from posefusion_ros.robot.correction import Correction
 from posefusion_ros.robot.drawing import INLIER_COLOUR, DeadReckoning, Recent, Trail, draw_inliers
 from posefusion_ros.robot.frames import base_covariance, base_pose, flatten
 from posefusion_ros.robot.odometry import CameraOdometry, WheelOdometry
-from posefusion_ros.robot.settings import BridgeSettings, VisualizerSettings
+from posefusion_ros.settings.robot import BridgeSettings, VisualizerSettings
 
 START, TICK = 100 * SECOND, SECOND // 20
 seeded = settings(derandomize=True, max_examples=50, deadline=None)

@@ -4,9 +4,9 @@ import re
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from posefusion_ros.drives.options import DriveOptions
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.files import staged
+from posefusion_ros.settings.drives import DriveOptions
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from posefusion_ros.cli.drive_options import add_drive_options, drive_from
 from posefusion_ros.cli.options import read_settings
-from posefusion_ros.drives.options import DriveOptions
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.files import staged
+from posefusion_ros.settings.drives import DriveOptions
 
 FORMAT_BY_SUFFIX = {".txt": "tum", ".tum": "tum", ".csv": "csv", ".kitti": "kitti"}
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from posefusion_ros.cli.options import add_settings, read_settings
-from posefusion_ros.drives.options import DriveOptions
+from posefusion_ros.settings.drives import DriveOptions
 
 if TYPE_CHECKING:
     from posefusion_ros.drives.drive import Drive

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from posefusion_ros.cli.drive_options import add_drive_options
 from posefusion_ros.cli.options import add_settings, read_settings
-from posefusion_ros.drives.options import DriveOptions
-from posefusion_ros.nodes.settings import PairingSettings, PlayerSettings
 from posefusion_ros.settings import AbsoluteSettings, FusionSettings, RelativeSettings
+from posefusion_ros.settings.drives import DriveOptions
+from posefusion_ros.settings.nodes import PairingSettings, PlayerSettings
 
 
 def configure(parser: ArgumentParser) -> None:

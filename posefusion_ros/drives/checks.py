@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from posefusion_ros.drives.drive import Drive
-from posefusion_ros.drives.image_pairs import ImagePair, choose_pairs, extent_of, match_pairs, pairs_by_time
-from posefusion_ros.drives.lens_fit import LensFit
-from posefusion_ros.drives.pose_mistakes import Comparison
-from posefusion_ros.drives.text_table import format_span
+from posefusion_ros.drives.mistakes.image_pairs import ImagePair, choose_pairs, extent_of, match_pairs, pairs_by_time
+from posefusion_ros.drives.mistakes.lens import LensFit
+from posefusion_ros.drives.mistakes.poses import Comparison
+from posefusion_ros.drives.tables.text import format_span
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array, separation

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from posefusion_ros.drives.drive import Frame
 from posefusion_ros.drives.images import SensorDepth
-from posefusion_ros.drives.text_table import format_stamp
+from posefusion_ros.drives.tables.text import format_stamp
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.pose import Array
 

@@ -12,7 +12,7 @@ from rosbags.image.image import Format, convert_color, to_cvtype
 
 from posefusion_ros.drives.calibration import make_camera, rectified_camera
 from posefusion_ros.drives.images import SensorDepth, decode_grey
-from posefusion_ros.drives.pose_rows import are_poses
+from posefusion_ros.drives.tables.pose_rows import are_poses
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array, Pose, from_quaternion

@@ -6,12 +6,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
-from posefusion_ros.drives.bag_kinds import is_bag
+from posefusion_ros.drives.bags.kinds import is_bag
 from posefusion_ros.drives.drive import Drive
 from posefusion_ros.drives.listing import entries_in, first_bytes, images_in, is_video, videos_in
-from posefusion_ros.drives.options import DriveOptions
-from posefusion_ros.drives.pose_table import CAMBRIDGE_HEADER
+from posefusion_ros.drives.tables.poses import CAMBRIDGE_HEADER
 from posefusion_ros.errors import PosefusionError
+from posefusion_ros.settings.drives import DriveOptions
 
 __all__ = ["DriveOptions", "is_drive", "open_drive"]
 
@@ -46,7 +46,7 @@ FORMATS = (
         "SevenScenesDrive",
         lambda path: _has(path, "frame-*.color.*") or re.match(r"\s*sequence\d", _start(path)),
     ),
-    Format("bag", "BagDrive", is_bag),
+    Format("bags.drive", "BagDrive", is_bag),
     Format("folders.cambridge", "CambridgeDrive", lambda path: CAMBRIDGE_HEADER.search(_start(path))),
     # A preview beside a video is not the drive, nor is a video beside the frames that were taken from it.
     Format("folders.video", "VideoDrive", lambda path: is_video(path) or (videos_in(path) and len(images_in(path)) < 10)),

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from posefusion_ros.drives.options import DriveOptions
-from posefusion_ros.drives.pose_table import PoseTable
+from posefusion_ros.drives.tables.poses import PoseTable
 from posefusion_ros.geometry.pose import BODY_FROM_OPTICAL, invert
 from posefusion_ros.geometry.trajectory import Trajectory
+from posefusion_ros.settings.drives import DriveOptions
 
 AXES_FROM_OPTICAL = {"auto": np.eye(4), "optical": np.eye(4), "body": BODY_FROM_OPTICAL, "opengl": np.diag([1.0, -1, -1, 1])}
 

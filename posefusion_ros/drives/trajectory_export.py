@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from rosbags.rosbag2 import Writer
 
-from posefusion_ros.drives.message_making import BAG_VERSION, TYPES, pose_stamped
-from posefusion_ros.drives.pose_table import COLUMNS
-from posefusion_ros.drives.text_table import format_stamp
+from posefusion_ros.drives.bags.writing import BAG_VERSION, TYPES, pose_stamped
+from posefusion_ros.drives.tables.poses import COLUMNS
+from posefusion_ros.drives.tables.text import format_stamp
 from posefusion_ros.drives.trajectory_file import formatted_rows
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.trajectory import Trajectory

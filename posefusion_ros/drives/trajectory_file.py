@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from posefusion_ros.drives.pose_table import COLUMNS, PoseTable
-from posefusion_ros.drives.text_table import format_stamp
+from posefusion_ros.drives.tables.poses import COLUMNS, PoseTable
+from posefusion_ros.drives.tables.text import format_stamp
 from posefusion_ros.geometry.pose import to_quaternion
 from posefusion_ros.geometry.trajectory import Trajectory
 

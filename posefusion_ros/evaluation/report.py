@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from posefusion_ros.drives.drive import Drive
-from posefusion_ros.drives.text_table import format_span
+from posefusion_ros.drives.tables.text import format_span
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.evaluation.metrics import THRESHOLDS, WRONG_DEGREES, WRONG_METRES, Errors, figures, measure, pair
 from posefusion_ros.files import staged

@@ -8,10 +8,10 @@ from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from posefusion_ros.drives.options import DriveOptions
 from posefusion_ros.drives.text_files import read_yaml
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.experiments.methods import MAX_CELLS, READERS, Method, expand, read_values
+from posefusion_ros.settings.drives import DriveOptions
 from posefusion_ros.simulation.scenario import Scenario
 
 AXES = ("train", "test", *READERS)

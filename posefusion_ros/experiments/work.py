@@ -10,7 +10,6 @@ import numpy as np
 
 from posefusion_ros.drives.drive import Drive
 from posefusion_ros.drives.opening import open_drive
-from posefusion_ros.drives.options import DriveOptions
 from posefusion_ros.estimates import Fix
 from posefusion_ros.evaluation.metrics import measure
 from posefusion_ros.experiments import records
@@ -21,6 +20,7 @@ from posefusion_ros.mapping.keyframes import posed_frames
 from posefusion_ros.relative.flow import Flow, FlowTracker
 from posefusion_ros.relative.segments import segment_errors
 from posefusion_ros.settings import AbsoluteSettings, FusionSettings, MapSettings, RelativeSettings, TrainSettings
+from posefusion_ros.settings.drives import DriveOptions
 from posefusion_ros.settings.fusion_training import FusionTrainSettings
 from posefusion_ros.simulation.scenario import Scenario
 

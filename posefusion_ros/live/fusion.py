@@ -9,7 +9,7 @@ from posefusion_ros.estimates import SECOND, Fix, Motion, TrackingState
 from posefusion_ros.live.pairing import Inputs, Pairing
 from posefusion_ros.live.stamps import StampGate
 from posefusion_ros.live.wheels import WheelTrack
-from posefusion_ros.nodes.settings import PairingSettings
+from posefusion_ros.settings.nodes import PairingSettings
 
 if TYPE_CHECKING:
     from posefusion_ros.fusion.estimator import Fusion

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from posefusion_ros.drives.drive import Drive
 from posefusion_ros.drives.listing import IMAGE_NAME
-from posefusion_ros.drives.text_table import Table, read_table
+from posefusion_ros.drives.tables.text import Table, read_table
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.pose import Array, invert, make_pose
 from posefusion_ros.mapping.floor import distance_to_layer, level_frame, up_direction

@@ -20,8 +20,8 @@ from posefusion_ros.nodes import topics
 from posefusion_ros.nodes.diagnostics import ERROR, OK, WARN, Health, delay_ms, steady_timer
 from posefusion_ros.nodes.matching import MatchedSubscription
 from posefusion_ros.nodes.parameters import declare_settings
-from posefusion_ros.nodes.settings import CameraSettings
 from posefusion_ros.relative.flow import Flow, FlowTracker
+from posefusion_ros.settings.nodes import CameraSettings
 
 MATCH_PERIOD = 0.25
 

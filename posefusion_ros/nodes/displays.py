@@ -25,9 +25,9 @@ from posefusion_ros.nodes.camera_feed import image_sources
 from posefusion_ros.nodes.conversions import header_message, pixels_of, pose_in, stamped_pose_message
 from posefusion_ros.nodes.diagnostics import steady_timer
 from posefusion_ros.nodes.matching import MatchedSubscription
-from posefusion_ros.nodes.settings import CameraSettings
 from posefusion_ros.robot.drawing import DeadReckoning, Recent, Trail, draw_inliers
-from posefusion_ros.robot.settings import VisualizerSettings
+from posefusion_ros.settings.nodes import CameraSettings
+from posefusion_ros.settings.robot import VisualizerSettings
 
 PAIRED_POSES, PAIRED_IMAGES = 64, 6
 WARNING_PERIOD = 10.0

@@ -11,11 +11,11 @@ from rclpy.publisher import Publisher
 from rclpy.qos import QoSProfile
 from rosbags.typesys import Stores, get_typestore
 
-from posefusion_ros.drives.bag import BagDrive
-from posefusion_ros.drives.bag_reader import BagReader
+from posefusion_ros.drives.bags.drive import BagDrive
+from posefusion_ros.drives.bags.reader import BagReader
+from posefusion_ros.drives.bags.tf_tree import frame_name
 from posefusion_ros.drives.drive import Drive
 from posefusion_ros.drives.messages import stamp_of
-from posefusion_ros.drives.tf_tree import frame_name
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.nodes import topics
 

@@ -23,8 +23,8 @@ from posefusion_ros.nodes.diagnostics import WARN, Diagnostics, Health, delay_ms
 from posefusion_ros.nodes.parameters import declare_settings
 from posefusion_ros.nodes.publishing import PosePublisher
 from posefusion_ros.nodes.running import run_node
-from posefusion_ros.nodes.settings import PairingSettings, SiteSettings
 from posefusion_ros.settings import FusionSettings
+from posefusion_ros.settings.nodes import PairingSettings, SiteSettings
 
 IDLE_PERIOD = 0.1
 

@@ -29,8 +29,8 @@ from posefusion_ros.nodes.diagnostics import steady_timer
 from posefusion_ros.nodes.forwarding import Forwarder
 from posefusion_ros.nodes.parameters import declare_settings
 from posefusion_ros.nodes.running import run_node
-from posefusion_ros.nodes.settings import PlayerSettings
 from posefusion_ros.replay.recording import Lap, Recording, laps_folder
+from posefusion_ros.settings.nodes import PlayerSettings
 
 SETTLE = 0.2
 LINGER = 0.5

@@ -28,7 +28,7 @@ from posefusion_ros.nodes.running import run_node
 from posefusion_ros.robot.correction import Correction
 from posefusion_ros.robot.frames import base_covariance, base_pose, is_stale
 from posefusion_ros.robot.odometry import CameraOdometry, WheelOdometry
-from posefusion_ros.robot.settings import BridgeSettings
+from posefusion_ros.settings.robot import BridgeSettings
 
 ODOM, AMCL_POSE, INITIAL_POSE = "odom", "amcl_pose", "initialpose"
 RESEND_PERIOD = 0.05

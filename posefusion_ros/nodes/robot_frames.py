@@ -17,7 +17,7 @@ from posefusion_ros.geometry.pose import Pose
 from posefusion_ros.nodes import topics
 from posefusion_ros.nodes.conversions import header_message
 from posefusion_ros.robot.frames import is_stale
-from posefusion_ros.robot.settings import BridgeSettings
+from posefusion_ros.settings.robot import BridgeSettings
 
 LATEST = 0
 MAX_LEAD = 2 * SECOND

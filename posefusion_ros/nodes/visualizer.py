@@ -20,8 +20,8 @@ from posefusion_ros.nodes.diagnostics import steady_timer
 from posefusion_ros.nodes.displays import DeadReckonedPath, Display, InlierImage, PosePath
 from posefusion_ros.nodes.parameters import declare_settings
 from posefusion_ros.nodes.running import run_node
-from posefusion_ros.nodes.settings import CameraSettings, SiteSettings
-from posefusion_ros.robot.settings import VisualizerSettings
+from posefusion_ros.settings.nodes import CameraSettings, SiteSettings
+from posefusion_ros.settings.robot import VisualizerSettings
 
 REFERENCE_POSE = "reference_pose"
 REFRESH_PERIOD = 0.5

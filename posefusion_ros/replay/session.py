@@ -13,14 +13,14 @@ from os import environ
 from pathlib import Path
 from typing import Any
 
-from posefusion_ros.drives.options import DriveOptions
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.files import staged
-from posefusion_ros.nodes.settings import PairingSettings
 from posefusion_ros.replay.processes import NodeProcess, camera_environment, isolated_environment, stop
 from posefusion_ros.replay.recording import laps_folder
 from posefusion_ros.replay.usage import Usage
 from posefusion_ros.settings import AbsoluteSettings, FusionSettings, RelativeSettings
+from posefusion_ros.settings.drives import DriveOptions
+from posefusion_ros.settings.nodes import PairingSettings
 
 SAMPLE_PERIOD = 0.25
 

@@ -8,9 +8,9 @@ from posixpath import dirname, join
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.files import site_model_path
 from posefusion_ros.mapping.site import load_site
-from posefusion_ros.nodes.settings import CameraSettings, PairingSettings, SiteSettings
-from posefusion_ros.robot.settings import BridgeSettings, VisualizerSettings
 from posefusion_ros.settings import AbsoluteSettings, FusionSettings, RelativeSettings, Settings
+from posefusion_ros.settings.nodes import CameraSettings, PairingSettings, SiteSettings
+from posefusion_ros.settings.robot import BridgeSettings, VisualizerSettings
 
 NODE_SETTINGS: dict[str, tuple[type[Settings], ...]] = {
     "absolute_pose": (SiteSettings, CameraSettings, AbsoluteSettings),

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from posefusion_ros.estimates import SECOND
 from posefusion_ros.geometry.pose import Pose, from_step, invert, separation, to_step
 from posefusion_ros.robot.frames import flatten
-from posefusion_ros.robot.settings import BridgeSettings
+from posefusion_ros.settings.robot import BridgeSettings
 
 SNAP_METRES, SNAP_RADIANS = 0.2, math.radians(5)
 """A larger correction is made at once: gliding to it would pass through poses that are wrong."""

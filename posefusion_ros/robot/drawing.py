@@ -10,7 +10,7 @@ import numpy as np
 from posefusion_ros.estimates import Motion
 from posefusion_ros.geometry.pose import Array, Pose, invert, separation
 from posefusion_ros.robot.frames import TIME_JUMP
-from posefusion_ros.robot.settings import VisualizerSettings
+from posefusion_ros.settings.robot import VisualizerSettings
 
 T = TypeVar("T")
 INLIER_COLOUR = (0, 255, 0)

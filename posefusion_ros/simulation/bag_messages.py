@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from posefusion_ros.drives.bags.writing import header, make, pose_message, pose_stamped, rotation_message
 from posefusion_ros.drives.drive import Frame
-from posefusion_ros.drives.message_making import header, make, pose_message, pose_stamped, rotation_message
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import BODY_FROM_OPTICAL, Array, Pose, invert, to_step
 from posefusion_ros.simulation.drive import SimulatedDrive

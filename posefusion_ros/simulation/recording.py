@@ -14,10 +14,10 @@ from rosbags.interfaces import Qos, QosDurability, QosHistory, QosLiveliness, Qo
 from rosbags.rosbag2 import StoragePlugin, Writer
 from tqdm import tqdm
 
+from posefusion_ros.drives.bags.writing import BAG_VERSION, TYPES
 from posefusion_ros.drives.calibration import write_calibration
 from posefusion_ros.drives.drive import Drive, Frame
-from posefusion_ros.drives.message_making import BAG_VERSION, TYPES
-from posefusion_ros.drives.text_table import format_stamp
+from posefusion_ros.drives.tables.text import format_stamp
 from posefusion_ros.drives.trajectory_file import write_trajectory
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.files import staged

@@ -13,16 +13,16 @@ from posefusion_ros.drives.drive import Drive, Frame, NoReferenceError
 from posefusion_ros.drives.frame_stream import decoded_frames
 from posefusion_ros.drives.images import read_grey
 from posefusion_ros.drives.listing import IMAGE_NAME, natural_order
-from posefusion_ros.drives.options import DriveOptions
-from posefusion_ros.drives.pose_table import PoseTable
 from posefusion_ros.drives.reference_options import AXES_FROM_OPTICAL, directed, on_image_clock
-from posefusion_ros.drives.text_table import read_table
+from posefusion_ros.drives.tables.poses import PoseTable
+from posefusion_ros.drives.tables.text import read_table
 from posefusion_ros.drives.trajectory_file import read_trajectory
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.estimates import SECOND
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array, Pose
 from posefusion_ros.geometry.trajectory import Trajectory
+from posefusion_ros.settings.drives import DriveOptions
 
 BAG_OPTIONS = ("image_topic", "camera_info_topic", "pose_topic", "odometry_topic", "map_frame", "base_frame", "camera_frame")
 TIME_FILES = ("times.txt", "timestamps.txt", "frames.txt")

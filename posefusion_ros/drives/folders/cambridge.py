@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from posefusion_ros.drives.folders.base import FolderDrive, as_stills
-from posefusion_ros.drives.pose_table import PoseTable
-from posefusion_ros.drives.text_table import MAX_LINE_LENGTH
+from posefusion_ros.drives.tables.poses import PoseTable
+from posefusion_ros.drives.tables.text import MAX_LINE_LENGTH
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.camera import Camera
 

@@ -9,9 +9,9 @@ import numpy as np
 from posefusion_ros.drives.calibration import make_camera
 from posefusion_ros.drives.folders.base import FolderDrive
 from posefusion_ros.drives.listing import images_in
-from posefusion_ros.drives.pose_table import PoseTable
+from posefusion_ros.drives.tables.poses import PoseTable
+from posefusion_ros.drives.tables.text import read_table
 from posefusion_ros.drives.text_files import MAX_YAML_BYTES, read_text
-from posefusion_ros.drives.text_table import read_table
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array, make_pose

@@ -12,12 +12,12 @@ import numpy as np
 from posefusion_ros.drives.drive import Frame
 from posefusion_ros.drives.folders.base import TIME_FILES, FolderDrive
 from posefusion_ros.drives.listing import videos_in
-from posefusion_ros.drives.options import DriveOptions
-from posefusion_ros.drives.text_table import read_table
+from posefusion_ros.drives.tables.text import read_table
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.estimates import SECOND
 from posefusion_ros.geometry.camera import SIZE_LIMIT, is_too_large
 from posefusion_ros.geometry.pose import Array
+from posefusion_ros.settings.drives import DriveOptions
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import logging
 
 import numpy as np
 
-from posefusion_ros.drives.tf_tree import TfTree, compose
+from posefusion_ros.drives.bags.tf_tree import TfTree, compose
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.pose import Array, Pose
 

@@ -15,8 +15,8 @@ from typing import Any
 from rosbags import rosbag1
 from rosbags.rosbag2.storage_mcap import McapReader
 
-from posefusion_ros.drives.bag_kinds import bag_kind
-from posefusion_ros.drives.bag_records import Channel, Records, checked_size, mcap_records, ros1_records, zstd
+from posefusion_ros.drives.bags.kinds import bag_kind
+from posefusion_ros.drives.bags.records import Channel, Records, checked_size, mcap_records, ros1_records, zstd
 from posefusion_ros.errors import PosefusionError
 
 BLOCK_BYTES = 2**16

@@ -11,18 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from posefusion_ros.drives.bag_reader import BagReader
-from posefusion_ros.drives.bag_reference import Rig
+from posefusion_ros.drives.bags.reader import BagReader
+from posefusion_ros.drives.bags.rig import Rig
 from posefusion_ros.drives.calibration import read_calibration
 from posefusion_ros.drives.drive import Drive, Frame
 from posefusion_ros.drives.frame_stream import decoded_frames, in_rising_order
 from posefusion_ros.drives.messages import camera_from_info, grey_image, is_rectified, stamp_of
-from posefusion_ros.drives.options import DriveOptions
 from posefusion_ros.drives.reference_options import on_image_clock
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array, Pose
 from posefusion_ros.geometry.trajectory import Trajectory
+from posefusion_ros.settings.drives import DriveOptions
 
 IMAGE_KINDS = ("Image", "CompressedImage")
 # What image_proc and image_transport append to a camera's namespace.

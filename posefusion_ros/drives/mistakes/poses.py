@@ -6,8 +6,8 @@ from itertools import product
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from posefusion_ros.drives.image_pairs import ImagePair, best_rotation
-from posefusion_ros.drives.lens_fit import LensFit, fit_lens
+from posefusion_ros.drives.mistakes.image_pairs import ImagePair, best_rotation
+from posefusion_ros.drives.mistakes.lens import LensFit, fit_lens
 from posefusion_ros.drives.reference_options import AXES_FROM_OPTICAL
 from posefusion_ros.geometry.pose import Array, Pose, from_quaternion, invert, make_pose, separation, to_quaternion
 from posefusion_ros.geometry.projection import unit

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from posefusion_ros.drives.listing import IMAGE_NAME
-from posefusion_ros.drives.pose_rows import are_poses, rows_of_matrices, trajectory_of
-from posefusion_ros.drives.text_table import NUMBER, TIME_NAME, read_table
+from posefusion_ros.drives.tables.pose_rows import are_poses, rows_of_matrices, trajectory_of
+from posefusion_ros.drives.tables.text import NUMBER, TIME_NAME, read_table
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.pose import Array
 from posefusion_ros.geometry.trajectory import Trajectory

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from posefusion_ros.drives import camera_axes
-from posefusion_ros.drives.bag_reader import BagReader
+from posefusion_ros.drives.bags import camera_axes
+from posefusion_ros.drives.bags.reader import BagReader
+from posefusion_ros.drives.bags.tf_tree import Link, PoseLog, TfTree, compose, frame_name
 from posefusion_ros.drives.drive import NoReferenceError
-from posefusion_ros.drives.options import DriveOptions
 from posefusion_ros.drives.reference_options import AXES_FROM_OPTICAL, directed, read_camera_poses
-from posefusion_ros.drives.tf_tree import Link, PoseLog, TfTree, compose, frame_name
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.pose import Pose, invert
 from posefusion_ros.geometry.trajectory import Trajectory
+from posefusion_ros.settings.drives import DriveOptions
 
 POSE_KINDS = ("PoseStamped", "PoseWithCovarianceStamped", "Odometry", "TransformStamped")
 COMMAND_TOPIC = re.compile("initial_?pose|goal|target|setpoint")

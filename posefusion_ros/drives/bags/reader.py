@@ -10,9 +10,9 @@ from typing import Any
 
 from rosbags.typesys import Stores, get_typestore
 
-from posefusion_ros.drives.bag_file import BagFile
-from posefusion_ros.drives.bag_kinds import ZSTD_MAGIC, bag_files
-from posefusion_ros.drives.bag_records import Channel, inflate
+from posefusion_ros.drives.bags.kinds import ZSTD_MAGIC, bag_files
+from posefusion_ros.drives.bags.records import Channel, inflate
+from posefusion_ros.drives.bags.storage import BagFile
 from posefusion_ros.drives.text_files import read_yaml
 from posefusion_ros.errors import PosefusionError
 

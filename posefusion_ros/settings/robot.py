@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from posefusion_ros.errors import PosefusionError
-from posefusion_ros.settings import Settings, setting
+from posefusion_ros.settings.declaration import Settings, setting
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
-"""What a user may have to say about a recording. Declared apart from the readers, so that `--help` loads none of them."""
+"""What a user may have to say about a recording."""
 
 import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from posefusion_ros.settings import Settings, setting
+from posefusion_ros.settings.declaration import Settings, setting
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from posefusion_ros.drives.bag_reader import BagReader
+from posefusion_ros.drives.bags.reader import BagReader
 from posefusion_ros.drives.messages import pose_values, stamp_of
-from posefusion_ros.drives.pose_rows import trajectory_of
+from posefusion_ros.drives.tables.pose_rows import trajectory_of
 from posefusion_ros.geometry.pose import Array, Pose, invert
 from posefusion_ros.geometry.trajectory import MAX_GAP_NS, Trajectory
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from posefusion_ros.drives.image_pairs import ImagePair, sampson_errors
+from posefusion_ros.drives.mistakes.image_pairs import ImagePair, sampson_errors
 from posefusion_ros.geometry.pose import Array, Pose, make_pose
 
 MATCHES = 100

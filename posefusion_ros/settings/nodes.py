@@ -1,10 +1,10 @@
-"""The settings that only the nodes have. This module imports no ROS."""
+"""The settings that only the nodes have."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from posefusion_ros.errors import PosefusionError
-from posefusion_ros.settings import Settings, setting
+from posefusion_ros.settings.declaration import Settings, setting
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Text tables of times and poses, as programs and people save them."""
