@@ -1,7 +1,7 @@
 import numpy as np
 
-from posefusion_ros.mapping.adjustment import cut_tracks
-from posefusion_ros.mapping.bundle import Bundle
+from posefusion_ros.mapping.structure.adjustment import cut_tracks
+from posefusion_ros.mapping.structure.bundle import Bundle
 
 
 def test_cut_tracks_keep_every_sighting_and_tie_only_neighbouring_views():

@@ -17,10 +17,10 @@ from posefusion_ros.drives.opening import open_drive
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.pose import from_step, invert, separation
 from posefusion_ros.mapping import site_archive
-from posefusion_ros.mapping.coverage import WEAK, measure_coverage
+from posefusion_ros.mapping.exchange.coverage import WEAK, measure_coverage
 from posefusion_ros.mapping.locating import locate
-from posefusion_ros.mapping.scale import scale_source
 from posefusion_ros.mapping.site import load_site
+from posefusion_ros.mapping.unposed.scale import scale_source
 from posefusion_ros.settings.mapping import ScaleSettings
 from posefusion_ros.simulation.drive import Scenario, SimulatedDrive
 from posefusion_ros.simulation.recording import write_tum

@@ -14,13 +14,13 @@ from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import BODY_FROM_OPTICAL, from_step, invert, make_pose, separation, transform
 from posefusion_ros.geometry.projection import project
 from posefusion_ros.geometry.trajectory import Trajectory
-from posefusion_ros.mapping import bundle as bundles
-from posefusion_ros.mapping.adjustment import adjust
-from posefusion_ros.mapping.bundle import Bundle, triangulate
-from posefusion_ros.mapping.point_filters import gibbs_removal, one_per_view, passing_points, separate_clusters
-from posefusion_ros.mapping.priors import Priors, stepped
 from posefusion_ros.mapping.spool import Spool
-from posefusion_ros.mapping.tracks import Floors, closed_by_a_third, spatially_consistent
+from posefusion_ros.mapping.structure import bundle as bundles
+from posefusion_ros.mapping.structure.adjustment import adjust
+from posefusion_ros.mapping.structure.bundle import Bundle, triangulate
+from posefusion_ros.mapping.structure.point_filters import gibbs_removal, one_per_view, passing_points, separate_clusters
+from posefusion_ros.mapping.structure.priors import Priors, stepped
+from posefusion_ros.mapping.structure.tracks import Floors, closed_by_a_third, spatially_consistent
 from posefusion_ros.settings import MapSettings
 from posefusion_ros.threads import ahead
 

@@ -12,11 +12,11 @@ from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.pose import from_step, invert, make_pose, separation, transform
 from posefusion_ros.geometry.projection import project
 from posefusion_ros.geometry.trajectory import Trajectory
-from posefusion_ros.mapping.adjustment import adjust
 from posefusion_ros.mapping.builder import build_site
-from posefusion_ros.mapping.bundle import Bundle, triangulate
-from posefusion_ros.mapping.priors import Priors
 from posefusion_ros.mapping.site import load_site
+from posefusion_ros.mapping.structure.adjustment import adjust
+from posefusion_ros.mapping.structure.bundle import Bundle, triangulate
+from posefusion_ros.mapping.structure.priors import Priors
 from posefusion_ros.settings import MapSettings
 from posefusion_ros.simulation.drive import Scenario, SimulatedDrive
 

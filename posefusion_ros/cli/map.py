@@ -74,12 +74,12 @@ def _build(
     from posefusion_ros.mapping.site import load_site
 
     if arguments.colmap:
-        from posefusion_ros.mapping.colmap_import import import_model
+        from posefusion_ros.mapping.exchange.colmap_import import import_model
 
         return import_model(arguments.colmap, arguments.images, settings, scale if scale.given else None, workspace), []
     if scale.given:
         # Reference poses are not read, so they are not checked either.
-        from posefusion_ros.mapping.unposed import build_unposed_site
+        from posefusion_ros.mapping.unposed.builder import build_unposed_site
 
         return build_unposed_site(drives, settings, scale, workspace), []
     old = load_site(arguments.update) if arguments.update else None

@@ -10,16 +10,16 @@ from posefusion_ros.drives.drive import Drive
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.pose import Array, Pose
 from posefusion_ros.geometry.projection import unit
-from posefusion_ros.mapping.adjustment import adjust
-from posefusion_ros.mapping.bundle import MAX_DEPTH_ERROR, Bundle, join, refine_points, seen_matrix, well_placed
 from posefusion_ros.mapping.keyframes import posed_frames
-from posefusion_ros.mapping.patch_growing import Grown, PatchGrower, axes_of
 from posefusion_ros.mapping.patches import Patches
-from posefusion_ros.mapping.point_filters import place_points, within_bounds
-from posefusion_ros.mapping.priors import Priors
 from posefusion_ros.mapping.site import DESCRIPTOR_SCALE, Site, parts
+from posefusion_ros.mapping.structure.adjustment import adjust
+from posefusion_ros.mapping.structure.bundle import MAX_DEPTH_ERROR, Bundle, join, refine_points, seen_matrix, well_placed
+from posefusion_ros.mapping.structure.patch_growing import Grown, PatchGrower, axes_of
+from posefusion_ros.mapping.structure.point_filters import place_points, within_bounds
+from posefusion_ros.mapping.structure.priors import Priors
+from posefusion_ros.mapping.structure.tracks import Tracks, find_tracks
 from posefusion_ros.mapping.survey import Survey, Workspace, kind_of, read_survey
-from posefusion_ros.mapping.tracks import Tracks, find_tracks
 from posefusion_ros.settings import MapSettings
 
 MIN_POINTS = 50

@@ -14,9 +14,9 @@ from posefusion_ros.geometry.trajectory import Trajectory
 from posefusion_ros.mapping.extractors import EXTRACTORS
 from posefusion_ros.mapping.keyframes import Keyframe, choose_keyframes, read_keyframes
 from posefusion_ros.mapping.matching import Matcher
-from posefusion_ros.mapping.priors import Kind, Priors
 from posefusion_ros.mapping.scene_depth import measure_scene_depth
 from posefusion_ros.mapping.spool import Spool
+from posefusion_ros.mapping.structure.priors import Kind, Priors
 from posefusion_ros.settings import MapSettings
 
 T = TypeVar("T")

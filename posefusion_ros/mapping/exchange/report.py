@@ -9,7 +9,7 @@ from matplotlib.patches import Patch, Wedge
 from posefusion_ros.evaluation.page import html_page, section
 from posefusion_ros.evaluation.plots import COLOURS, MAX_MAP_POINTS, MISSING
 from posefusion_ros.geometry.pose import Array
-from posefusion_ros.mapping.coverage import HEADINGS, WEAK, Coverage, measure_coverage
+from posefusion_ros.mapping.exchange.coverage import HEADINGS, WEAK, Coverage, measure_coverage
 from posefusion_ros.mapping.site import Site
 
 LISTED_PLACES = 8

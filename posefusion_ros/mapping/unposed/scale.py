@@ -14,8 +14,8 @@ from posefusion_ros.drives.listing import IMAGE_NAME
 from posefusion_ros.drives.tables.text import Table, read_table
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.pose import Array, invert, make_pose
-from posefusion_ros.mapping.floor import distance_to_layer, level_frame, up_direction
 from posefusion_ros.mapping.site import Site
+from posefusion_ros.mapping.unposed.floor import distance_to_layer, level_frame, up_direction
 from posefusion_ros.settings.mapping import SCALE_OPTIONS, ScaleSettings
 
 MAX_TIME_GAP_NS = 100_000_000

@@ -9,7 +9,6 @@ from scipy.spatial import cKDTree
 
 from posefusion_ros.geometry.pose import Array, Pose
 from posefusion_ros.geometry.projection import unit, whitening
-from posefusion_ros.mapping.bundle import Bundle, refine_points
 from posefusion_ros.mapping.keyframes import Keyframe
 from posefusion_ros.mapping.matching import nearby_views
 from posefusion_ros.mapping.patches import (
@@ -25,6 +24,7 @@ from posefusion_ros.mapping.patches import (
     square_grid,
     view_angles,
 )
+from posefusion_ros.mapping.structure.bundle import Bundle, refine_points
 from posefusion_ros.relative.corners import find_corners
 
 CELLS = (36, 32)

@@ -11,7 +11,7 @@ from posefusion_ros.drives.drive import Drive
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.camera import Rectifier
 from posefusion_ros.geometry.pose import invert, to_quaternion, transform
-from posefusion_ros.mapping.colmap_cameras import HALF_PIXEL, pinhole_parameters
+from posefusion_ros.mapping.exchange.colmap_cameras import HALF_PIXEL, pinhole_parameters
 from posefusion_ros.mapping.site import Site
 
 FEATURE_COLOUR, PATCH_COLOUR = (23, 101, 173), (232, 137, 12)

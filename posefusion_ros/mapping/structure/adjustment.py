@@ -7,8 +7,8 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg, splu
 
 from posefusion_ros.geometry.pose import Array, Pose
-from posefusion_ros.mapping.bundle import Bundle, Linearized, refine_points, seen_matrix, sum_by
-from posefusion_ros.mapping.priors import Priors, stepped
+from posefusion_ros.mapping.structure.bundle import Bundle, Linearized, refine_points, seen_matrix, sum_by
+from posefusion_ros.mapping.structure.priors import Priors, stepped
 
 GROUP = 8
 """Consecutive keyframes that the preconditioner moves as one."""

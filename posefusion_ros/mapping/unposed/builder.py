@@ -14,10 +14,10 @@ from posefusion_ros.geometry.trajectory import Trajectory
 from posefusion_ros.mapping.builder import cropped, map_survey
 from posefusion_ros.mapping.keyframes import ENOUGH_KEYFRAMES, Keyframe
 from posefusion_ros.mapping.matching import Matcher
-from posefusion_ros.mapping.reconstruction import import_colmap, reconstruct
-from posefusion_ros.mapping.scale import Scale, scale_source
 from posefusion_ros.mapping.site import Site
 from posefusion_ros.mapping.survey import Survey, Workspace, name_of, read_all_keyframes
+from posefusion_ros.mapping.unposed.reconstruction import import_colmap, reconstruct
+from posefusion_ros.mapping.unposed.scale import Scale, scale_source
 from posefusion_ros.relative.flow import FlowTracker
 from posefusion_ros.settings.mapping import MapSettings, ScaleSettings
 from posefusion_ros.threads import prefetched

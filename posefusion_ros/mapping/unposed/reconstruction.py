@@ -18,7 +18,7 @@ from scipy.spatial.transform import Rotation
 from posefusion_ros.extras import import_extra
 from posefusion_ros.geometry.pose import Array, Pose, invert, make_pose, separation, transform
 from posefusion_ros.geometry.projection import unit
-from posefusion_ros.mapping.colmap_cameras import pinhole_parameters
+from posefusion_ros.mapping.exchange.colmap_cameras import pinhole_parameters
 from posefusion_ros.mapping.keyframes import Keyframe
 from posefusion_ros.mapping.matching import Matcher, Pair, nearby_views, off_plane, pairs_of, rays_of
 from posefusion_ros.mapping.survey import Workspace

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from posefusion_ros.geometry.pose import Array, Pose
-from posefusion_ros.mapping.bundle import Bundle, refine_points, sum_by, triangulate, well_placed, world_rays
+from posefusion_ros.mapping.structure.bundle import Bundle, refine_points, sum_by, triangulate, well_placed, world_rays
 from posefusion_ros.mapping.survey import Survey
 from posefusion_ros.settings import MapSettings
 

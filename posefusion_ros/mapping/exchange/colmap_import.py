@@ -15,12 +15,12 @@ from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array
 from posefusion_ros.geometry.trajectory import Trajectory
 from posefusion_ros.mapping.builder import map_survey
-from posefusion_ros.mapping.colmap_cameras import camera_from_colmap
-from posefusion_ros.mapping.reconstruction import import_colmap, read_model
-from posefusion_ros.mapping.scale import scale_source
+from posefusion_ros.mapping.exchange.colmap_cameras import camera_from_colmap
 from posefusion_ros.mapping.site import Site
 from posefusion_ros.mapping.survey import Workspace, read_survey
-from posefusion_ros.mapping.unposed import map_to_scale
+from posefusion_ros.mapping.unposed.builder import map_to_scale
+from posefusion_ros.mapping.unposed.reconstruction import import_colmap, read_model
+from posefusion_ros.mapping.unposed.scale import scale_source
 from posefusion_ros.settings.mapping import MapSettings, ScaleSettings
 
 

@@ -11,8 +11,8 @@ from scipy.spatial.distance import cdist
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array, Pose, invert
 from posefusion_ros.geometry.projection import unit
-from posefusion_ros.mapping.bundle import Bundle
 from posefusion_ros.mapping.matching import agree_with_poses, nearby_views, pairs_of
+from posefusion_ros.mapping.structure.bundle import Bundle
 from posefusion_ros.mapping.survey import Survey, Workspace
 from posefusion_ros.settings import MapSettings
 

@@ -1,0 +1,1 @@
+"""A Site for people and for other tools: the map report, PLY and COLMAP models."""

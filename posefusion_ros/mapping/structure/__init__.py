@@ -1,0 +1,1 @@
+"""From keyframes and rough poses to points, patches and exact poses."""
