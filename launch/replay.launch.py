@@ -10,13 +10,13 @@ from pathlib import Path
 from launch.actions import ExecuteProcess, Shutdown
 
 from posefusion_ros.drives.bags.drive import BagDrive
-from posefusion_ros.drives.bags.reader import BagReader
 from posefusion_ros.drives.opening import open_drive
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.nodes.launching import describe, localization_actions, node_action
 from posefusion_ros.replay.processes import camera_environment, isolated_environment
 from posefusion_ros.robot.bringup import COMMON_ARGUMENTS, LOCALIZE_ARGUMENTS, Argument, NodePlan, is_on
 from posefusion_ros.settings.drives import DriveOptions
+from posefusion_ros.settings.texts import typed_values
 
 ARGUMENTS = [
     Argument("bag", "", "The bag or dataset folder to play."),
@@ -37,8 +37,10 @@ def replay_actions(given):
     site, bag, out = (Path(given[name]).expanduser().absolute() for name in ("site", "bag", "out"))
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):
         raise PosefusionError(f"{out} exists; choose another name or remove it")
-    options = {declared.name: typed(declared, given[declared.name]) for declared in fields(DriveOptions) if given[declared.name]}
-    recorded = BagReader(bag).counts if isinstance(open_drive(bag, DriveOptions(**options)), BagDrive) else {}
+    texts = {declared.name: given[declared.name] for declared in fields(DriveOptions) if given[declared.name]}
+    options = typed_values(texts, "the command", DriveOptions)
+    drive = open_drive(bag, DriveOptions(**options))
+    recorded = drive.bag.counts if isinstance(drive, BagDrive) else {}
     topics = {name: "/" + given[name].strip("/") for name in ("odom", "tf", "reference")}
 
     # The player publishes the calibration, and the bridge is of use only with wheels.
@@ -64,13 +66,6 @@ def replay_actions(given):
             player, arguments, env=camera_environment(environment), on_exit=then([evaluation]), exec_name="player", **module
         ),
     ]
-
-
-def typed(declared, text):
-    try:
-        return type(declared.default)(text)
-    except ValueError:
-        raise PosefusionError(f"{declared.name} is {text!r}; give a number") from None
 
 
 def claim_environment():

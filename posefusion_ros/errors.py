@@ -1,4 +1,6 @@
-"""The error that users are meant to read."""
+"""The errors and warnings that users are meant to read."""
+
+WARNING_PREFIX = "posefusion: "
 
 
 class PosefusionError(Exception):

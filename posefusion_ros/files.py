@@ -7,8 +7,8 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -51,6 +51,16 @@ def staged(target: Path, overwrite: bool = False) -> Iterator[Path]:
         raise PosefusionError(f"{target} was not written ({error.strerror}); free some space, or choose another disk") from None
     if final != place:
         raise PosefusionError(f"something else wrote {target} meanwhile, so this result is at {final}")
+
+
+@contextmanager
+def all_staged(targets: Mapping[str, Path | None], overwrite: bool = False) -> Iterator[dict[str, Path]]:
+    """The same for a command's several outputs, by name. Those that are None are not wanted."""
+    wanted = {name: target for name, target in targets.items() if target}
+    if len({target.resolve() for target in wanted.values()}) < len(wanted):
+        raise PosefusionError("two outputs have the same path; give each its own")
+    with ExitStack() as stack:
+        yield {name: stack.enter_context(staged(target, overwrite)) for name, target in wanted.items()}
 
 
 def _obstacle(place: Path, overwrite: bool) -> str:

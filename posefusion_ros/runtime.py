@@ -3,11 +3,14 @@
 import atexit
 import ctypes
 import gc
+import logging
 import mmap
 import os
 import platform
 
 import psutil
+
+from posefusion_ros.errors import WARNING_PREFIX
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 _MEGABYTE = 2**20
@@ -16,6 +19,7 @@ _LIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 def prepare_process() -> None:
     """Call it before NumPy is imported."""
+    logging.basicConfig(format=f"{WARNING_PREFIX}%(message)s")
     # The matrices are small and the work is already spread over threads; a spinning BLAS pool only steals a core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Collecting what torch has loaded would add half a second to the end of every command.

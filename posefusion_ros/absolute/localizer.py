@@ -5,10 +5,12 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from posefusion_ros.absolute.hints import LAST_POSE_SECONDS, Hints
 from posefusion_ros.absolute.landmarks import Landmarks
 from posefusion_ros.absolute.patch_matcher import Match, PatchMatcher, View
 from posefusion_ros.absolute.places import Places
 from posefusion_ros.absolute.recognition import MIN_EVIDENCE, MIN_PATCHES, MIN_SHARE, Hint, Hypothesis, Recognizer
+from posefusion_ros.absolute.schedule import SearchSchedule
 from posefusion_ros.absolute.search import Clues
 from posefusion_ros.absolute.shutter import Shutter
 from posefusion_ros.estimates import Fix
@@ -29,10 +31,6 @@ WEAK_MATCH = 0.002
 """A deviation, as a share of the scene's depth, past which the flow has a say in the next guess."""
 MAX_CARRIED_SECONDS = 6.0
 """On landmarks alone."""
-MAX_BLIND_SECONDS = 3.0
-"""For which the last pose still counts as a hint."""
-USER_HINT_SECONDS = 10.0
-AUDIT_SECONDS = 2.0
 MIN_CONTRAST = 4.0
 
 
@@ -50,17 +48,13 @@ class MapLocalizer:
         self._place: Hypothesis | None = None
         """What `_belief` rests on, with its latest match."""
         self._velocity = np.zeros(6)
-        self._last_pose: Pose | None = None
-        self._user_hint: Hint | None = None
-        self._breaks = self._failures = 0
-        # Seconds since any match, a full one, any trusted pose, an audit and a search. Sums, as stamps can jump back.
-        self._unmatched = self._unsure = self._blind = self._unaudited = 0.0
-        self._unsearched = np.inf
+        self._schedule, self._hints = SearchSchedule(self._search_interval), Hints()
+        self._since_match = 0.0
 
     def suggest(self, map_from_camera: Pose) -> None:
         """Start again, preferring a place within a metre and half a radian of this one. The image must still agree."""
         self.forget()
-        self._user_hint = Hint(map_from_camera, 1.0, 0.5)
+        self._hints = Hints(map_from_camera)
 
     def locate(self, flow: Flow) -> Fix | None:
         self._tick(flow)
@@ -72,7 +66,8 @@ class MapLocalizer:
             self._place = place = self._recognizer.look_again(view, place)
         trusted = guess if self._place and self._place.confirmed else None
         if place and trusted and place.match.share >= MIN_SHARE:
-            self._unsure, self._failures, self._user_hint = 0.0, 0, None
+            self._schedule.note_tracked()
+            self._hints.drop_users()
             found = self._audit(view, trusted, place)
         else:
             found = self._search(view, trusted, None if trusted else place)
@@ -88,22 +83,20 @@ class MapLocalizer:
         if not (previous and self._belief):
             self._landmarks.forget()
         if place:
-            self._place, self._unmatched = place, 0.0
+            self._place, self._since_match = place, 0.0
         if self._belief and self._place and self._place.confirmed:
-            self._last_pose, self._blind, self._breaks = self._belief.map_from_camera, 0.0, 0
+            self._hints.note_pose(self._belief.map_from_camera)
         return self._fix(flow, view, place.match) if place and place.confirmed else None
 
     def _tick(self, flow: Flow) -> None:
-        elapsed = flow.interval if np.isfinite(flow.interval) else MAX_BLIND_SECONDS * (self._last_pose is not None)
-        self._unmatched += elapsed
-        self._unsure += elapsed
-        self._blind += elapsed
-        self._unaudited += elapsed
-        self._unsearched += flow.interval
-        self._breaks += flow.broken
+        after_gap = not np.isfinite(flow.interval)
+        elapsed = LAST_POSE_SECONDS * (self._hints.last_pose is not None) if after_gap else flow.interval
+        self._since_match += elapsed
+        self._schedule.tick(elapsed, after_gap)
+        self._hints.tick(elapsed, flow.broken)
 
     def _predict(self, flow: Flow) -> Belief | None:
-        if self._belief is None or self._place is None or flow.broken or self._unmatched > MAX_CARRIED_SECONDS:
+        if self._belief is None or self._place is None or flow.broken or self._since_match > MAX_CARRIED_SECONDS:
             return None
         previous, seconds = self._belief.map_from_camera, flow.interval
         expected = Belief.within(previous @ from_step(self._velocity * seconds), (0.1 + 4 * seconds) * seconds, 2 * seconds)
@@ -124,43 +117,22 @@ class MapLocalizer:
 
     def _audit(self, view: View, trusted: Belief, place: Hypothesis) -> Hypothesis | None:
         """A twin aisle tracks as well as the right one, so a mistake, or a jump that the flow missed, would otherwise last."""
-        if self._unaudited < AUDIT_SECONDS:
-            return None
-        self._unaudited = 0.0
-        if not self._recognizer.doubts(view, place.match):
+        if not (self._schedule.take_audit() and self._recognizer.doubts(view, place.match)):
             return None
         found = self._recognizer.recognize(view, Clues(stance=trusted.map_from_camera), None, place)
         # A place that fits much better ends the trust in this one, even before it has earned its own.
         return found if found and (found.confirmed or found.match.share > 1.5 * place.match.share) else None
 
     def _search(self, view: View, trusted: Belief | None, on_trial: Hypothesis | None) -> Hypothesis | None:
-        """A search costs thirty tracked frames. It waits while the flow carries the pose, and slows down while it fails."""
-        interval = self._search_interval
-        if trusted:
-            due = self._unsure > 2 * interval and self._unsearched >= max(2 * interval, 0.3 * self._unsure)
-        elif on_trial and on_trial.evidence >= MIN_EVIDENCE / 2 and on_trial.promising_from is None:
-            # It is probably right, so a search mostly serves to rule out its rivals once it looks good enough.
-            due = self._unsearched >= (interval / 2 if on_trial.evidence >= MIN_EVIDENCE else 4 * interval)
-        else:
-            due = self._unsearched >= min(max(interval, 0.05 * self._unsure), 4 * interval)
-        if not due or cv2.meanStdDev(view.image)[1].item() < MIN_CONTRAST:
+        if not self._schedule.search_is_due(bool(trusted), on_trial) or cv2.meanStdDev(view.image)[1].item() < MIN_CONTRAST:
             return None
-        self._unsearched = 0.0
-        hint, stance = self._hint(trusted), on_trial.match.belief.map_from_camera if on_trial else self._last_pose
-        clues = Clues(hint.map_from_camera if hint else None, stance, self._failures)
-        found, self._failures = self._recognizer.recognize(view, clues, hint, on_trial), self._failures + 1
-        if found and found.confirmed:
-            self._unsure = 0.0
+        drift = self._since_match
+        hint = Hint(trusted.map_from_camera, 0.2 + 0.2 * drift, 0.1 + 0.05 * drift) if trusted else self._hints.best()
+        stance = on_trial.match.belief.map_from_camera if on_trial else self._hints.last_pose
+        clues = Clues(hint.map_from_camera if hint else None, stance, self._schedule.failures)
+        found = self._recognizer.recognize(view, clues, hint, on_trial)
+        self._schedule.note_search(confirmed=bool(found and found.confirmed))
         return found if found and (found.confirmed or not trusted) else None
-
-    def _hint(self, trusted: Belief | None) -> Hint | None:
-        if trusted:
-            return Hint(trusted.map_from_camera, 0.2 + 0.2 * self._unmatched, 0.1 + 0.05 * self._unmatched)
-        if self._last_pose is not None and self._blind < MAX_BLIND_SECONDS:
-            # An occlusion breaks the flow more than once, or not at all. A single break may be a jump into a twin aisle.
-            min_evidence = 0.7 * MIN_EVIDENCE if self._breaks == 1 else 0
-            return Hint(self._last_pose, 0.2 + 0.6 * self._blind, 0.2 + 1.5 * self._blind, min_evidence)
-        return self._user_hint if self._unsure < USER_HINT_SECONDS else None
 
     def _fix(self, flow: Flow, view: View, match: Match) -> Fix | None:
         camera, belief = view.camera, match.belief

@@ -59,13 +59,15 @@ class SiteBenchmark:
         chosen = np.isin(route.stamps, drive.stamps()[::PEER_EVERY])
         sampled = Trajectory(route.stamps[chosen], route.poses[chosen])
         timed = posefusion("localize", site, path, "--out", out / "poses.txt", "--device", self.device)
-        found: Figures = {"offline": _scored(route, _read(out / "poses.txt")) | {"ms": 1000 * timed.seconds / len(drive)}}
+        found: Figures = {
+            "offline": _scored(route, read_trajectory(out / "poses.txt")) | {"ms": 1000 * timed.seconds / len(drive)}
+        }
         if self.peer:
             milliseconds = self.peer.milliseconds_a_frame(path, self.out / "peer", out / "peer.txt")
-            found["peer"] = _scored(sampled, _read(out / "peer.txt")) | {"ms": milliseconds}
+            found["peer"] = _scored(sampled, read_trajectory(out / "peer.txt")) | {"ms": milliseconds}
         if self.live:
             posefusion("replay", site, path, "--out", out / "live.txt", "--stats", out / "live.json", "--device", self.device)
-            found["live"] = json.loads((out / "live.json").read_bytes()) | _scored(route, _read(out / "live.txt"))
+            found["live"] = json.loads((out / "live.json").read_bytes()) | _scored(route, read_trajectory(out / "live.txt"))
         if self.stages:
             stages = run_stages(site, drive, self.device)
             found["stage_ms"] = {name: float(np.mean(times)) for name, times in stages.milliseconds.items()}
@@ -81,11 +83,6 @@ def _scored(route: Trajectory, estimate: Trajectory) -> Figures:
     recoveries = recovery_seconds(errors, route)
     median = float(np.median(recoveries)) if recoveries else math.inf
     return figures(errors) | {"jumps": len(recoveries), "recovery_s": median if math.isfinite(median) else None}
-
-
-def _read(path: Path) -> Trajectory:
-    has_poses = any(line[:1] != b"#" for line in path.read_bytes().splitlines())
-    return read_trajectory(path) if has_poses else Trajectory.of([])
 
 
 def _trajectory(fixes: Iterable[Fix]) -> Trajectory:

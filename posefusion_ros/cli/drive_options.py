@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def add_drive_options(parser: ArgumentParser) -> None:
-    add_settings(parser, DriveOptions)
+    add_settings(parser, DriveOptions, title="reading a drive (seldom needed; an error names the one to give)")
 
 
 def drive_from(arguments: Namespace, path: Path, needs_camera: bool = True) -> "Drive":

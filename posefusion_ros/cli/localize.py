@@ -1,21 +1,21 @@
 """Localize a drive offline, without ROS, into a TUM trajectory."""
 
 from argparse import ArgumentParser, Namespace
-from contextlib import ExitStack
 from pathlib import Path
 
 from posefusion_ros.cli.drive_options import add_drive_options, drive_from
 from posefusion_ros.cli.options import add_settings, read_settings
-from posefusion_ros.files import staged
+from posefusion_ros.files import all_staged
 from posefusion_ros.settings import AbsoluteSettings, FusionSettings, RelativeSettings
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("site", metavar="SITE", type=Path)
-    parser.add_argument("drive", metavar="DRIVE", type=Path)
+    parser.add_argument("site", metavar="SITE", type=Path, help="The folder that `posefusion map` made.")
+    parser.add_argument("drive", metavar="DRIVE", type=Path, help="A bag, a dataset folder or a video.")
     parser.add_argument("--out", metavar="FILE", type=Path, required=True, help="The fused trajectory.")
     parser.add_argument("--absolute-out", metavar="FILE", type=Path, help="Also write the absolute poses.")
     parser.add_argument("--absolute-in", metavar="FILE", type=Path, help="Fuse another system's poses instead of finding them.")
+    parser.add_argument("--overwrite", action="store_true", help="Replace earlier files, once the new ones are complete.")
     add_settings(parser, AbsoluteSettings, RelativeSettings, FusionSettings)
     add_drive_options(parser)
 
@@ -25,6 +25,7 @@ def run(arguments: Namespace) -> None:
     from tqdm import tqdm
 
     from posefusion_ros.drives.trajectory_file import read_trajectory, write_trajectory
+    from posefusion_ros.geometry.pose import Pose
     from posefusion_ros.geometry.trajectory import Trajectory
     from posefusion_ros.pipeline import localize
     from posefusion_ros.processes import CAN_FORK
@@ -35,14 +36,13 @@ def run(arguments: Namespace) -> None:
     drive = drive_from(arguments, arguments.drive)
     absolute = read_trajectory(arguments.absolute_in) if arguments.absolute_in else read_settings(arguments, AbsoluteSettings)
     settings = read_settings(arguments, RelativeSettings), read_settings(arguments, FusionSettings)
-    with ExitStack() as outputs:
-        drafts = [path and outputs.enter_context(staged(path)) for path in (arguments.out, arguments.absolute_out)]
+    poses: dict[str, dict[int, Pose]] = {"fused": {}, "absolute": {}}
+    with all_staged({"fused": arguments.out, "absolute": arguments.absolute_out}, arguments.overwrite) as drafts:
         results = localize(arguments.site, drive, absolute, *settings, fork=CAN_FORK)
-        shown = tqdm(results, "Localizing", len(drive), unit=" frames", disable=None, leave=False)
-        # The inlier pixels are dropped at once: over a long drive they would outweigh everything else.
-        frames = [[fix and (fix.stamp, fix.map_from_camera) for fix in (found.fused.fix, found.absolute)] for found in shown]
-        trajectories = [Trajectory.of(filter(None, (frame[column] for frame in frames))) for column in (0, 1)]
-        for draft, trajectory in zip(drafts, trajectories, strict=True):
-            if draft:
-                write_trajectory(draft, trajectory)
-    print(f"{len(trajectories[0])} of {len(drive)} frames have a pose. Wrote {arguments.out}")
+        for found in tqdm(results, "Localizing", len(drive), unit=" frames", disable=None, leave=False):
+            for name, fix in (("fused", found.fused.fix), ("absolute", found.absolute)):
+                if fix:  # Not the whole fix: over a long drive its inlier pixels would outweigh everything else.
+                    poses[name][fix.stamp] = fix.map_from_camera
+        for name, draft in drafts.items():
+            write_trajectory(draft, Trajectory.of(poses[name].items()))
+    print(f"{len(poses['fused'])} of {len(drive)} frames have a pose. Wrote {arguments.out}")

@@ -5,19 +5,22 @@ from dataclasses import fields
 from typing import Any, TypeVar
 
 from posefusion_ros.settings import Settings
+from posefusion_ros.settings.declaration import described
 
 S = TypeVar("S", bound=Settings)
 
 
-def add_settings(parser: ArgumentParser, *groups: type[Settings]) -> None:
+def add_settings(parser: ArgumentParser, *groups: type[Settings], title: str = "settings") -> None:
+    section = parser.add_argument_group(title)
     for name, declared in {declared.name: declared for group in groups for declared in fields(group)}.items():
-        shown_default = "" if declared.default == "" else " Default: %(default)s."
-        kind: dict[str, Any] = {"type": type(declared.default), "choices": declared.metadata["choices"] or None}
-        parser.add_argument(
+        kind = type(declared.default)
+        value: dict[str, Any] = {"type": kind, "choices": declared.metadata["choices"] or None}
+        value["metavar"] = "NAME" if value["choices"] else "TEXT" if kind is str else "N"
+        section.add_argument(
             "--" + name.replace("_", "-"),
             default=declared.default,
-            help=declared.metadata["description"] + shown_default,
-            **({"action": BooleanOptionalAction} if kind["type"] is bool else kind),
+            help=described(declared).replace("%", "%%") + ("" if declared.default == "" else " Default: %(default)s."),
+            **({"action": BooleanOptionalAction} if kind is bool else value),
         )
 
 

@@ -11,8 +11,8 @@ from posefusion_ros.settings.nodes import PairingSettings, PlayerSettings
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("site", type=Path, metavar="SITE")
-    parser.add_argument("drive", type=Path, metavar="DRIVE")
+    parser.add_argument("site", metavar="SITE", type=Path, help="The folder that `posefusion map` made.")
+    parser.add_argument("drive", metavar="DRIVE", type=Path, help="A bag, a dataset folder or a video.")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="TUM trajectory of the fused poses.")
     parser.add_argument("--absolute-out", type=Path, metavar="FILE", help="The same for the absolute poses.")
     parser.add_argument("--stats", type=Path, metavar="FILE", help="The printed figures as JSON.")
@@ -23,6 +23,7 @@ def configure(parser: ArgumentParser) -> None:
         metavar="N",
         help="Play whole laps for at least N minutes. --out gets the first lap, and the folder FILE.laps gets them all.",
     )
+    parser.add_argument("--overwrite", action="store_true", help="Replace earlier files, once the new ones are complete.")
     parser.add_argument("--no-isolation", action="store_true", help="Use this shell's ROS domain and network, to watch in rviz.")
     add_settings(parser, AbsoluteSettings, RelativeSettings, FusionSettings, PairingSettings)
     add_drive_options(parser)
@@ -44,5 +45,6 @@ def run(arguments: Namespace) -> None:
         relative=read_settings(arguments, RelativeSettings),
         fusion=read_settings(arguments, FusionSettings),
         pairing=read_settings(arguments, PairingSettings),
+        overwrite=arguments.overwrite,
     )
     print(summary(run_replay(replay)))

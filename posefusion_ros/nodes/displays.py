@@ -1,6 +1,5 @@
 """The visualizer's displays. One exists only while its topic has a subscriber, and holds its own subscriptions."""
 
-import pathlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,20 +10,17 @@ from geometry_msgs.msg import PolygonStamped, PoseStamped
 from nav_msgs.msg import Path
 from rclpy.node import Node
 from rclpy.publisher import Publisher
-from sensor_msgs.msg import CameraInfo
 
-from posefusion_ros.drives.calibration import read_calibration
 from posefusion_ros.drives.images import SensorDepth
-from posefusion_ros.drives.messages import camera_from_info, grey_image, pose_of, stamp_of
+from posefusion_ros.drives.messages import grey_image, pose_of, stamp_of
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.estimates import Motion
 from posefusion_ros.geometry.camera import Camera, Rectifier
 from posefusion_ros.geometry.pose import Pose
 from posefusion_ros.nodes import topics
-from posefusion_ros.nodes.camera_feed import image_sources
+from posefusion_ros.nodes.camera_input import CameraInput
 from posefusion_ros.nodes.conversions import header_message, pixels_of, pose_in, stamped_pose_message
 from posefusion_ros.nodes.diagnostics import steady_timer
-from posefusion_ros.nodes.matching import MatchedSubscription
 from posefusion_ros.robot.drawing import DeadReckoning, Recent, Trail, draw_inliers
 from posefusion_ros.settings.nodes import CameraSettings
 from posefusion_ros.settings.robot import VisualizerSettings
@@ -104,35 +100,26 @@ class InlierImage(Display):
     def __init__(self, node: Node, settings: VisualizerSettings, camera: CameraSettings, publisher: Publisher) -> None:
         super().__init__(node, publisher)
         self._bridge, self._depth = CvBridge(), SensorDepth()
-        self._camera: Camera | None = None
+        self._rectify: Rectifier | None = None
         self._images: Recent[Any] = Recent(PAIRED_IMAGES)
         self._inliers: Recent[PolygonStamped] = Recent(PAIRED_IMAGES)
-        self._matched = []
-        if camera.calibration:
-            self._calibrate(read_calibration(pathlib.Path(camera.calibration).expanduser()))
-        else:
-            on_info = self._guarded(lambda message: self._calibrate(camera_from_info(message)))
-            self._matched.append(MatchedSubscription(node, [(topics.CAMERA_INFO, CameraInfo)], on_info, take_latched=True))
-        sources = image_sources(node, camera.image_transport)
-        self._matched.append(MatchedSubscription(node, sources, lambda message: self._images.add(stamp_of(message), message)))
+        self._input = CameraInput(node, camera, self._on_camera, lambda message: self._images.add(stamp_of(message), message))
         self._listen(PolygonStamped, topics.INLIER_PIXELS, lambda message: self._inliers.add(stamp_of(message), message))
         timer = steady_timer(node, 1 / settings.image_rate, self._guarded(self._draw))
-        self._closers += [partial(node.destroy_timer, timer), *(subscription.close for subscription in self._matched)]
+        self._closers += [partial(node.destroy_timer, timer), self._input.close]
 
     def refresh(self) -> None:
-        for subscription in self._matched:
-            subscription.match()
+        self._input.match()
 
-    def _calibrate(self, camera: Camera) -> None:
-        if camera != self._camera:
-            self._camera, self._rectify = camera, Rectifier(camera)
+    def _on_camera(self, camera: Camera) -> None:
+        self._rectify = Rectifier(camera)
 
     def _draw(self) -> None:
         waiting = list(self._images)
         with_inliers = [stamp for stamp in waiting if stamp in self._inliers]
         # The newest image's inliers may still be on their way.
         candidates = with_inliers or waiting[:-1]
-        if not candidates or self._camera is None:
+        if not candidates or self._rectify is None:
             return
         stamp = candidates[-1]
         *_, image = (self._images.pop(each) for each in waiting[: waiting.index(stamp) + 1])

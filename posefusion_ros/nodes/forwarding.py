@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 from rclpy.node import Node
 from rclpy.publisher import Publisher
 from rclpy.qos import QoSProfile
-from rosbags.typesys import Stores, get_typestore
 
 from posefusion_ros.drives.bags.drive import BagDrive
-from posefusion_ros.drives.bags.reader import BagReader
+from posefusion_ros.drives.bags.reader import TYPES
 from posefusion_ros.drives.bags.tf_tree import frame_name
 from posefusion_ros.drives.drive import Drive
 from posefusion_ros.drives.messages import stamp_of
@@ -34,8 +33,8 @@ class Forwarder:
         self.image_frame = "camera"
         if not isinstance(drive, BagDrive):
             return
-        self._bag, self._types = BagReader(drive.path), get_typestore(Stores.ROS2_HUMBLE)
-        self.image_frame = self._bag.first(drive.image_topic).header.frame_id
+        self._bag = drive.bag
+        self.image_frame = drive.image_frame
         for topic in {"/" + name.strip().strip("/") for name in names.split(",")} & set(self._bag.counts):
             first = self._bag.first(topic)
             if topic.endswith("tf_static"):
@@ -62,7 +61,7 @@ class Forwarder:
         return [each for each in message.transforms if frame_name(each.header.frame_id) != self._map_frame]
 
     def _serialized(self, message: Any) -> bytes:
-        return bytes(self._types.serialize_cdr(message, message.__msgtype__))
+        return bytes(TYPES.serialize_cdr(message, message.__msgtype__))
 
 
 def _ros_type(message: Any) -> Any:

@@ -3,7 +3,6 @@
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from pathlib import Path
 from threading import Event
 from time import monotonic
@@ -21,7 +20,7 @@ from posefusion_ros.drives.opening import DriveOptions, open_drive
 from posefusion_ros.drives.trajectory_file import write_trajectory
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.estimates import SECOND
-from posefusion_ros.files import staged
+from posefusion_ros.files import all_staged
 from posefusion_ros.geometry.trajectory import Trajectory
 from posefusion_ros.nodes import topics
 from posefusion_ros.nodes.conversions import camera_info_message, header_message, image_message, time_message
@@ -83,8 +82,7 @@ class Player(Node):
         settings = self._settings
         laps = laps_folder(Path(settings.out)) if settings.out and settings.loop_minutes else ""
         targets = {"out": settings.out, "absolute_out": settings.absolute_out, "stats": settings.stats, "laps": laps}
-        with ExitStack() as stack:
-            drafts = {name: stack.enter_context(staged(Path(path).expanduser())) for name, path in targets.items() if path}
+        with all_staged({name: Path(path).expanduser() for name, path in targets.items() if path}) as drafts:
             self._wait_for_nodes()
             end = monotonic() + 60 * settings.loop_minutes
             self._play_lap()

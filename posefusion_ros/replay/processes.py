@@ -94,10 +94,14 @@ class NodeProcess:
                 preexec_fn=partial(_end_with, os.getpid(), ctypes.CDLL(None).prctl) if sys.platform == "linux" else None,
             )
 
+    def said(self, prefix: str = "") -> list[str]:
+        """The rest of each line of its log that starts so."""
+        lines = self.log.read_text(encoding="utf-8", errors="replace").splitlines()
+        return [line.removeprefix(prefix) for line in lines if line.startswith(prefix)]
+
     def failure(self) -> PosefusionError:
         """Why the node has ended, in its own words if it gave any."""
-        lines = self.log.read_text(encoding="utf-8", errors="replace").splitlines()
-        fatal = [line.removeprefix("FATAL ") for line in lines if line.startswith("FATAL ")]
+        lines, fatal = self.said(), self.said("FATAL ")
         last_words = f": {lines[-1]}" if lines else ""
         return PosefusionError(
             fatal[0] if fatal else f"the {self.name} node ended with status {self.process.returncode}{last_words}"

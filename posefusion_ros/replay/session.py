@@ -1,6 +1,7 @@
 """One replay from start to finish."""
 
 import json
+import logging
 import shutil
 import tempfile
 import time
@@ -13,8 +14,8 @@ from os import environ
 from pathlib import Path
 from typing import Any
 
-from posefusion_ros.errors import PosefusionError
-from posefusion_ros.files import staged
+from posefusion_ros.errors import WARNING_PREFIX, PosefusionError
+from posefusion_ros.files import all_staged
 from posefusion_ros.replay.processes import NodeProcess, camera_environment, isolated_environment, stop
 from posefusion_ros.replay.recording import laps_folder
 from posefusion_ros.replay.usage import Usage
@@ -39,6 +40,7 @@ class Replay:
     relative: RelativeSettings = field(default_factory=RelativeSettings)
     fusion: FusionSettings = field(default_factory=FusionSettings)
     pairing: PairingSettings = field(default_factory=PairingSettings)
+    overwrite: bool = False
 
 
 def require_ros() -> None:
@@ -52,11 +54,8 @@ def run_replay(replay: Replay) -> dict[str, Any]:
     targets = {"out": replay.out, "absolute_out": replay.absolute_out, "stats": replay.stats}
     if replay.loop_minutes:
         targets[laps_folder(Path("out")).name] = laps_folder(replay.out)
-    wanted = {name: target for name, target in targets.items() if target}
-    if len({target.resolve() for target in wanted.values()}) < len(wanted):
-        raise PosefusionError("two outputs have the same path; give each its own")
     with ExitStack() as stack:
-        drafts = {name: stack.enter_context(staged(target)) for name, target in wanted.items()}
+        drafts = stack.enter_context(all_staged(targets, replay.overwrite))
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="posefusion-replay.")))
         environment = stack.enter_context(isolated_environment()) if replay.isolated else environ
         figures = _play(replay, folder, environment)
@@ -89,6 +88,8 @@ def _play(replay: Replay, folder: Path, environment: Mapping[str, str]) -> dict[
             time.sleep(SAMPLE_PERIOD)
     finally:
         stop(nodes)
+        for warning in dict.fromkeys(line for node in nodes for line in node.said(WARNING_PREFIX)):
+            logging.warning(warning)
     if player.process.returncode or not (folder / "stats").exists():
         raise player.failure()
     figures: dict[str, Any] = json.loads((folder / "stats").read_text(encoding="utf-8"))

@@ -9,6 +9,7 @@ from posefusion_ros.errors import PosefusionError
 from posefusion_ros.files import site_model_path
 from posefusion_ros.mapping.site import load_site
 from posefusion_ros.settings import AbsoluteSettings, FusionSettings, RelativeSettings, Settings
+from posefusion_ros.settings.declaration import described
 from posefusion_ros.settings.nodes import CameraSettings, PairingSettings, SiteSettings
 from posefusion_ros.settings.robot import BridgeSettings, VisualizerSettings
 
@@ -31,12 +32,7 @@ class Argument:
 
 def setting_arguments(*names: str) -> list[Argument]:
     """Empty by default, so that the parameter file has its say."""
-    arguments = []
-    for name in names:
-        declared = DECLARED[name]
-        choices = f" One of {', '.join(declared.metadata['choices'])}." if declared.metadata["choices"] else ""
-        arguments.append(Argument(name, "", declared.metadata["description"] + choices))
-    return arguments
+    return [Argument(name, "", described(DECLARED[name])) for name in names]
 
 
 COMMON_ARGUMENTS = [

@@ -1,6 +1,6 @@
 """How a setting is declared. ROS parameters, command-line options and the reference page derive from it."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from typing import Any
 
 from posefusion_ros.errors import PosefusionError
@@ -8,6 +8,12 @@ from posefusion_ros.errors import PosefusionError
 
 def setting(default: Any, description: str, within: tuple[float, float] | None = None, choices: tuple[str, ...] = ()) -> Any:
     return field(default=default, metadata={"description": description, "within": within, "choices": choices})
+
+
+def described(declared: Field[Any]) -> str:
+    """A setting's description, with its choices."""
+    choices = declared.metadata["choices"]
+    return str(declared.metadata["description"]) + (f" One of {', '.join(choices)}." if choices else "")
 
 
 @dataclass(frozen=True)

@@ -36,13 +36,13 @@ class BagDrive(Drive):
         self._options = options
         self.pose_file = Path(options.poses) if options.poses else None
         options.warn_unused(path, "image_rate", *(() if options.poses else ("quaternion_order",)))
-        self._bag = BagReader(path)
+        self.bag = BagReader(path)
         self.image_topic = self._choose_image_topic()
-        self._frame_id = self._bag.first(self.image_topic).header.frame_id
+        self.image_frame = self.bag.first(self.image_topic).header.frame_id
         self._has_warned = False
 
     def __len__(self) -> int:
-        return self._bag.counts[self.image_topic]
+        return self.bag.counts[self.image_topic]
 
     def stamps(self) -> Array:
         return self._stamps
@@ -77,7 +77,7 @@ class BagDrive(Drive):
 
     @cached_property
     def _rig(self) -> Rig:
-        return Rig(self._bag, self._frame_id, self._options)
+        return Rig(self.bag, self.image_frame, self._options)
 
     @contextmanager
     def _naming_the_bag(self) -> Iterator[None]:
@@ -88,7 +88,7 @@ class BagDrive(Drive):
 
     def _images(self) -> Iterator[tuple[int, Any]]:
         kept, counter = 0, count()
-        messages = zip(self._bag.messages(self.image_topic), counter, strict=False)
+        messages = zip(self.bag.messages(self.image_topic), counter, strict=False)
         for stamped in in_rising_order((stamp_of(message), message) for message, _ in messages):
             kept += 1
             yield stamped
@@ -103,23 +103,23 @@ class BagDrive(Drive):
 
     def _choose_image_topic(self) -> str:
         if self._options.image_topic:
-            return self._bag.chosen("--image-topic", self._options.image_topic, *IMAGE_KINDS)
-        topics = self._bag.topics(*IMAGE_KINDS)
+            return self.bag.chosen("--image-topic", self._options.image_topic, *IMAGE_KINDS)
+        topics = self.bag.topics(*IMAGE_KINDS)
         if not topics:
             raise PosefusionError(f"{self.path} has no Image or CompressedImage messages; record the camera's image topic")
         pictures = [topic for topic in topics if not self._is_depth(topic)]
         if len({STREAM_SUFFIX.sub("", topic) for topic in pictures}) != 1:
             problem = "several cameras" if pictures else "only what look like depth images"
             raise PosefusionError(f"{self.path} has {problem}; give --image-topic one of {', '.join(pictures or topics)}")
-        most = max(self._bag.counts[topic] for topic in pictures)
-        complete = [topic for topic in pictures if self._bag.counts[topic] >= 0.9 * most]
-        return min(complete, key=lambda topic: (is_rectified(topic), self._bag.kinds[topic] != "Image", topic))
+        most = max(self.bag.counts[topic] for topic in pictures)
+        complete = [topic for topic in pictures if self.bag.counts[topic] >= 0.9 * most]
+        return min(complete, key=lambda topic: (is_rectified(topic), self.bag.kinds[topic] != "Image", topic))
 
     def _is_depth(self, topic: str) -> bool:
         if "depth" not in topic.lower():
             return False
         # The name alone is not enough: /depth_camera/image_raw is often the colour picture.
-        first = self._bag.first(topic)
+        first = self.bag.first(topic)
         return bool(re.search("16UC1|32FC1|mono16|compressedDepth", first.format if hasattr(first, "format") else first.encoding))
 
     @cached_property
@@ -129,7 +129,7 @@ class BagDrive(Drive):
             return read_calibration(Path(self._options.calibration), rectified, self._options.camera_name or self.image_topic)
         topic = self._choose_info_topic()
         # Some drivers publish zeros until they have loaded their calibration.
-        info = next((info for info in self._bag.messages(topic) if info.k.any()), None) or self._bag.first(topic)
+        info = next((info for info in self.bag.messages(topic) if info.k.any()), None) or self.bag.first(topic)
         try:
             return camera_from_info(info, rectified)
         except PosefusionError as error:
@@ -137,15 +137,15 @@ class BagDrive(Drive):
 
     def _choose_info_topic(self) -> str:
         if self._options.camera_info_topic:
-            return self._bag.chosen("--camera-info-topic", self._options.camera_info_topic, "CameraInfo")
-        topics = self._bag.topics("CameraInfo")
+            return self.bag.chosen("--camera-info-topic", self._options.camera_info_topic, "CameraInfo")
+        topics = self.bag.topics("CameraInfo")
         if not topics:
             raise PosefusionError(f"{self.path} has no calibration; record the camera's CameraInfo topic, or give --calibration")
         stream = self.image_topic.removesuffix("/compressed")
         for beside in (f"{stream}/camera_info", f"{stream.rpartition('/')[0]}/camera_info"):
             if beside in topics:
                 return beside
-        same_frame = [topic for topic in topics if self._bag.first(topic).header.frame_id == self._frame_id]
+        same_frame = [topic for topic in topics if self.bag.first(topic).header.frame_id == self.image_frame]
         if len(same_frame) != 1:
             raise PosefusionError(
                 f"{self.path}: no CameraInfo clearly belongs to {self.image_topic}; "

@@ -16,6 +16,8 @@ from posefusion_ros.drives.bags.storage import BagFile
 from posefusion_ros.drives.text_files import read_yaml
 from posefusion_ros.errors import PosefusionError
 
+TYPES = get_typestore(Stores.ROS2_HUMBLE)
+"""The few types used here are the same in every ROS release, so a bag's own definitions are not needed."""
 RENAMED_KINDS = {"tf/msg/tfMessage": "tf2_msgs/msg/TFMessage"}
 PART_NUMBER = re.compile(r"_(\d+)\.[a-z3.]+$")
 log = logging.getLogger(__name__)
@@ -24,15 +26,13 @@ log = logging.getLogger(__name__)
 class BagReader:
     def __init__(self, path: Path) -> None:
         self.path = path
-        # The few types read here are the same in every ROS release, so the bag's own definitions are not needed.
-        self._types = get_typestore(Stores.ROS2_HUMBLE)
         self._files = [BagFile(file) for file in (_parts(path) if path.is_dir() else [path])]
         self.counts: Counter[str] = Counter()
         self.kinds: dict[str, str] = {}
         for channel, count in sorted(item for file in self._files for item in file.counts.items() if item[1]):
             kind = RENAMED_KINDS.get(channel.kind, channel.kind)
             self.counts[channel.topic] += count
-            self.kinds[channel.topic] = kind.rpartition("/")[2] if kind in self._types.types else kind
+            self.kinds[channel.topic] = kind.rpartition("/")[2] if kind in TYPES.types else kind
         for file in self._files:
             if file.damage and not self.counts:
                 raise PosefusionError(
@@ -84,9 +84,9 @@ class BagReader:
         if kind.rpartition("/")[2] != self.kinds[channel.topic]:
             raise TypeError("the topic mixes types")
         if channel.is_ros1:
-            return self._types.deserialize_cdr(self._types.ros1_to_cdr(data, kind), kind)
+            return TYPES.deserialize_cdr(TYPES.ros1_to_cdr(data, kind), kind)
         # Only metadata.yaml says that messages are compressed one by one, but no CDR message starts as zstd does.
-        return self._types.deserialize_cdr(inflate(data, "zstd") if data.startswith(ZSTD_MAGIC) else data, kind)
+        return TYPES.deserialize_cdr(inflate(data, "zstd") if data.startswith(ZSTD_MAGIC) else data, kind)
 
 
 def _parts(folder: Path) -> list[Path]:

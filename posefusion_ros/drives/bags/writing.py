@@ -2,11 +2,9 @@
 
 from typing import Any, Final
 
-from rosbags.typesys import Stores, get_typestore
-
+from posefusion_ros.drives.bags.reader import TYPES
 from posefusion_ros.geometry.pose import Pose, to_quaternion
 
-TYPES = get_typestore(Stores.ROS2_HUMBLE)
 BAG_VERSION: Final = 8
 """Humble can't parse the QoS of version 9; later releases still read version 8."""
 
