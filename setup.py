@@ -22,17 +22,17 @@ setup(
     install_requires=[
         'backports.zstd; python_version < "3.14"',
         "lz4",
-        "matplotlib",
-        "numpy",
-        "opencv-python-headless",
+        "matplotlib>=3.5",
+        "numpy>=1.21",
+        "opencv-python-headless>=4.5.4",
         "pillow",
-        "poselib",
+        "poselib>=2.0.5",
         "psutil",
         "pyyaml",
         "rosbags>=0.11",
         "rosbags-image>=0.10.4",
-        "scipy",
-        "torch",
+        "scipy>=1.8",
+        "torch>=2.3,<2.17",  # TorchScript is being removed, so each release must be tried first.
         "tqdm",
     ],
     extras_require={

@@ -14,6 +14,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+# torch 2.16 no longer offers these as torch.jit.load and so on. They are in these modules in every release that setup.py admits.
+from torch.jit import _freeze, _script, _serialization, _trace
+
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.files import MODELS, site_model_path
 from posefusion_ros.geometry.pose import Array
@@ -39,7 +42,7 @@ def choose_device(name: str) -> torch.device:
 @contextmanager
 def _deprecation_hidden() -> Iterator[None]:
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", message=r".*torch\.jit\..*deprecated")
+        warnings.filterwarnings("ignore", message=r".*torch\.jit\..*(deprecated|not supported)")
         yield
 
 
@@ -60,8 +63,8 @@ def save_model(
     with _deprecation_hidden():
         # The trainer compares the reloaded file with the network, which catches what these warn of.
         warnings.simplefilter("ignore", torch.jit.TracerWarning)
-        script = torch.jit.trace(network, tuple(trace_on), check_trace=False) if trace_on else torch.jit.script(network)
-        torch.jit.save(torch.jit.freeze(script.eval()) if frozen else script, path, extras)
+        script = _trace.trace(network, tuple(trace_on), check_trace=False) if trace_on else _script.script(network)
+        _serialization.save(_freeze.freeze(script.eval()) if frozen else script, path, extras)
     _strip_source_paths(path)
 
 
@@ -137,7 +140,7 @@ class Model:
         # These networks are far too small to gain from a thread pool.
         torch.set_num_threads(1)
         with _deprecation_hidden(), _damage_named(path):
-            self._script = torch.jit.load(path, self._device).eval()
+            self._script = _serialization.load(path, self._device).eval()
 
     def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         # The optimizing executor recompiles during the first frames, which stalls them.
