@@ -12,13 +12,16 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from dataclasses import replace
 
+    from posefusion_ros.absolute.localizer import MapLocalizer
     from posefusion_ros.drives.opening import open_drive
     from posefusion_ros.drives.trajectory_file import read_trajectory
+    from posefusion_ros.evaluation.picture import write_picture
     from posefusion_ros.evaluation.report import page_path, write_report
     from posefusion_ros.files import staged
     from posefusion_ros.mapping.builder import build_site
+    from posefusion_ros.relative.flow import FlowTracker
     from posefusion_ros.replay.session import Replay, require_ros, run_replay, summary
-    from posefusion_ros.settings import MapSettings
+    from posefusion_ros.settings import AbsoluteSettings, MapSettings
     from posefusion_ros.simulation.drive import Scenario, SimulatedDrive
     from posefusion_ros.simulation.recording import write_tum
 
@@ -42,5 +45,10 @@ def run(arguments: Namespace) -> None:
 
     print("4/4 Comparing with the true poses.", flush=True)
     trajectories = {name: read_trajectory(target / file.name) for name, file in files.items()}
-    print(write_report(target / "report", open_drive(target / "drive"), trajectories, site.points).summary())
-    print(f"Report: {page_path(target / 'report').resolve()}")
+    drive = open_drive(target / "drive")
+    report = write_report(target / "report", drive, trajectories, site.points)
+    localizer, flows = MapLocalizer(site, AbsoluteSettings()), filter(None, map(FlowTracker(drive.camera).track, drive.frames()))
+    image, inliers = next((flow.image, fix.inliers) for flow in flows if (fix := localizer.locate(flow)))
+    write_picture(target / "demo.jpg", image, inliers, report, site.points)
+    print(report.summary())
+    print(f"Report: {page_path(target / 'report').resolve()}\nPicture: {(target / 'demo.jpg').resolve()}")

@@ -22,7 +22,12 @@ PLAIN_NUMBERS = FuncFormatter(lambda value, _: f"{value:g}")
 
 def trajectory_plot(reference: Trajectory, errors: Errors, points: Array | None) -> Figure:
     figure = Figure((10, 6.5), layout="constrained")
-    axes = figure.subplots()
+    draw_trajectory(figure.subplots(), reference, errors, points)
+    figure.legend(loc="upper center", ncol=3, markerscale=2, frameon=False, bbox_to_anchor=(0.5, 0))
+    return figure
+
+
+def draw_trajectory(axes: Axes, reference: Trajectory, errors: Errors, points: Array | None) -> None:
     path = reference.poses[:, :2, 3]
     corners = [path.min(axis=0), path.max(axis=0)]
     if points is not None and len(points):
@@ -37,7 +42,7 @@ def trajectory_plot(reference: Trajectory, errors: Errors, points: Array | None)
         scale = LogNorm(0.1, 100, clip=True)
         x, y = errors.positions[shown, :2].T
         marks = axes.scatter(x, y, c=centimetres[shown], s=12, linewidths=0, norm=scale, zorder=2)
-        figure.colorbar(marks, label=POSITION, format=PLAIN_NUMBERS, shrink=0.7)
+        axes.figure.colorbar(marks, ax=axes, label=POSITION, format=PLAIN_NUMBERS, shrink=0.7)
     if len(missing := path[~errors.posed]):
         axes.plot(*missing[:: -(-len(missing) // MAX_MARKS)].T, "x", color=MISSING, markersize=5, label="no pose", zorder=1.5)
     # Wild poses and stray map points stay outside the view rather than shrink the site to a dot.
@@ -45,8 +50,6 @@ def trajectory_plot(reference: Trajectory, errors: Errors, points: Array | None)
     margin = 0.06 * max(*(high - low), 0.5)
     axes.set(xlim=(low[0] - margin, high[0] + margin), ylim=(low[1] - margin, high[1] + margin), aspect="equal")
     axes.set(xlabel="x (m)", ylabel="y (m)")
-    figure.legend(loc="upper center", ncol=3, markerscale=2, frameon=False, bbox_to_anchor=(0.5, 0))
-    return figure
 
 
 def time_plot(errors: dict[str, Errors]) -> Figure:
