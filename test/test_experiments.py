@@ -30,14 +30,16 @@ test:
   recorded: drive
 absolute:
   sfm: {model: sfm}
+  coarse: {model: sfm, noise_metres: 0.5}
 relative:
   shipped: {model: flow-gru}
 fusion:
   none: {model: none}
   cells: {model: trnn, head: offset, timesteps: 3, units: [3, 5], steps: 5}
 studies:
-  matrix: {rows: test, columns: [fusion, fusion.units], seeds: [0, 1]}
-  headings: {fusion: none, rows: condition, columns: heading}
+  matrix: {absolute: sfm, rows: test, columns: [fusion, fusion.units], seeds: [0, 1]}
+  headings: {absolute: sfm, fusion: none, rows: condition, columns: heading}
+  noise: {absolute: coarse, fusion: none, test: recorded, rows: test, columns: train}
 """
 
 
@@ -76,12 +78,13 @@ def test_each_result_is_computed_once_across_cells_and_kills(experiment):
     assert len(names) == len(set(names))
     kinds = [path.name.split("-")[0] for path in (experiment / "out" / "work").iterdir()]
     # The second map holds half of the survey, so that fusion learns on the other half.
-    assert [kinds.count(kind) for kind in ("site", "fixes", "motions", "fuser", "errors")] == [2, 3, 3, 4, 10]
+    assert [kinds.count(kind) for kind in ("site", "fixes", "motions", "fuser", "errors")] == [2, 3, 3, 4, 11]
 
 
 def test_the_report_holds_every_cell_with_its_spread_over_seeds(experiment):
     cells, summary = (table(experiment / "out" / name) for name in ("results.csv", "summary.csv"))
-    assert len(cells) == 14
+    assert len(cells) == 15
+    assert 0.4 < float(cells.pop()["absolute_m"]) < 1
     assert all(0 < float(cell["absolute_m"]) < 0.1 for cell in cells)
     assert {cell["improvement_percent"] for cell in cells if cell["fusion"] == "none"} == {"0"}
     seeds = [cell for cell in cells if (cell["test"], cell["fusion.units"]) == ("recorded", "5")]
@@ -90,7 +93,7 @@ def test_the_report_holds_every_cell_with_its_spread_over_seeds(experiment):
     assert len({cell["parameters"] for cell in cells}) == 3
     assert sum(float(row["frames"] or 0) for row in summary if row["study"] == "headings") == 30 + 20
     page = (experiment / "out" / "report.html").read_text()
-    assert page.count("<img") == 2 and "<b>" not in page
+    assert page.count("<img") == 3 and "<b>" not in page
 
 
 def test_a_moved_folder_is_reused_and_a_failed_cell_spares_the_others(experiment, tmp_path, capsys):
@@ -99,7 +102,7 @@ def test_a_moved_folder_is_reused_and_a_failed_cell_spares_the_others(experiment
     assert main(["experiment", str(grid), "--out", str(out)]) == 1
     assert "--overwrite" in capsys.readouterr().err
     assert main(["experiment", str(grid), "--out", str(out), "--overwrite", "--jobs", "1"]) == 1
-    assert "4 of the 18 cells" in capsys.readouterr().err
+    assert "4 of the 19 cells" in capsys.readouterr().err
     assert done(out) == done(experiment / "out")
     assert all(bool(cell["failure"]) == (cell["fusion"] == "long") for cell in table(out / "results.csv"))
 
@@ -111,7 +114,7 @@ def test_a_changed_drive_is_scored_anew(experiment, tmp_path):
     copy = shutil.copytree(experiment, tmp_path / "copy", ignore=shutil.ignore_patterns("out"))
     before, poses = results(copy), copy / "drive" / "groundtruth.txt"
     poses.write_text("".join(poses.read_text().splitlines(keepends=True)[:-3]))
-    assert sum(old != new for old, new in zip(before, results(copy), strict=True)) == 7
+    assert sum(old != new for old, new in zip(before, results(copy), strict=True)) == 8
 
 
 def test_a_folder_of_other_files_is_left_alone(tmp_path, capsys):
@@ -128,9 +131,9 @@ def test_a_folder_of_other_files_is_left_alone(tmp_path, capsys):
         ("steps: 5", "steps: five", "a whole number"),
         (", steps: 5", "", "no effect on a model that is not trained"),
         ("model: none", "model: gru", "no gru model is shipped"),
-        ("model: sfm", "model: anchored, pretrained: true", "list some under pretraining"),
+        ("{model: sfm}", "{model: anchored, pretrained: true}", "list some under pretraining"),
         ("rows: test", "rows: fusion.layers", "studies: matrix: rows names fusion.layers"),
-        ("fusion: none,", "fusion: pgo,", "choose among none, cells"),
+        ("fusion: none, rows", "fusion: pgo, rows", "choose among none, cells"),
         ("seeds: [0, 1]", "seeds: [0, -1]", "whole numbers"),
         ("seeds: [0, 1]", f"seeds: {list(range(20_000))}", "over 100000 cells"),
         ("  recorded:", "  =cmd():", "is no name"),

@@ -6,7 +6,7 @@ import torch
 from scipy.special import expit as sigmoid
 
 from posefusion_ros.fusion.cells import CELL_TYPES
-from posefusion_ros.fusion.pose_networks import RecurrentPoseNetwork
+from posefusion_ros.fusion.regression.networks import RecurrentPoseNetwork
 from posefusion_ros.settings.fusion import CELLS
 
 UNITS = 3

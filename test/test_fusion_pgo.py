@@ -6,10 +6,10 @@ from circle import drive, errors
 from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
-from posefusion_ros.fusion import pgo
 from posefusion_ros.fusion.estimator import Fusion
+from posefusion_ros.fusion.graph import pgo
+from posefusion_ros.fusion.graph.pose_graph import Graph, optimize
 from posefusion_ros.fusion.offline import fuse_drive
-from posefusion_ros.fusion.pose_graph import Graph, optimize
 from posefusion_ros.geometry.pose import from_step, invert, separation
 from posefusion_ros.settings import FusionSettings
 

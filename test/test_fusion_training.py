@@ -3,20 +3,27 @@
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
-from circle import drive, errors
+import torch
+from circle import RATE, drive, errors
 
 from posefusion_ros.drives.opening import open_drive
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.fusion.estimator import Fusion
+from posefusion_ros.fusion.filtering.filter import Filter
+from posefusion_ros.fusion.filtering.inputs import motion_between, observation_of, step_of
+from posefusion_ros.fusion.filtering.networks import GainNetwork
 from posefusion_ros.fusion.offline import fuse_drive
 from posefusion_ros.mapping.site import load_site
 from posefusion_ros.settings import FusionSettings
 from posefusion_ros.settings.fusion import CELLS, COMPARISON_NETWORKS
 from posefusion_ros.settings.fusion_training import FusionTrainSettings
 from posefusion_ros.training.fusion import fit_fusion
+from posefusion_ros.training.fusion_gains import in_batches, stacked
 from posefusion_ros.training.fusion_recording import is_survey
 from posefusion_ros.training.fusion_variants import Sample
 
@@ -64,6 +71,31 @@ from posefusion_ros.fusion.estimator import Fusion, FusionSettings
 Fusion({trained(tmp_path, model="gmlp", head="paper")!r})
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@torch.no_grad()
+def test_training_runs_the_same_filter_as_the_robot():
+    torch.manual_seed(0)
+    network = GainNetwork()
+    torch.nn.init.normal_(network.head.weight, std=0.2)
+
+    def on_robot(evidence, hidden):
+        return [values[0].double().numpy() for values in network(*(torch.tensor(v[None]).float() for v in (evidence, hidden)))]
+
+    calls, single, batched = drive(12)[1], Filter(on_robot, network.hidden_shape), in_batches(network)
+    calls[6]["absolute"] = None
+    state, states = single.start(fix := observation_of(calls[0]["absolute"])), batched.start(stacked([fix, fix]))
+    for earlier, later in pairwise(calls):
+        inputs = step_of(motion_between(earlier["relative"], later["relative"]), None), observation_of(later["absolute"])
+        state = single.advance(state, np.array([1 / RATE]), *inputs)
+        states = batched.advance(states, torch.full((2, 1), 1 / RATE, dtype=float), *(stacked([each] * 2) for each in inputs))
+    for values, batch in zip(single.published(state), batched.published(states), strict=True):
+        assert batch[1].numpy() == pytest.approx(values, rel=1e-3, abs=1e-6)
+
+
+def test_a_model_with_an_earlier_releases_inputs_is_refused_for_fine_tuning(tmp_path):
+    with pytest.raises(PosefusionError, match="it still runs, but to train, leave out --start-from"):
+        trained(tmp_path, start_from=str(Path(__file__).parent / "formats/site-1/models/fusion.pt"))
 
 
 @pytest.mark.parametrize("name", ["kalman", "pgo"])

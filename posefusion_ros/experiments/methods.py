@@ -45,11 +45,21 @@ class Pretraining(Settings):
 
 
 @dataclass(frozen=True)
+class AddedNoise(Settings):
+    """Makes the fixes stand for those of a coarser source, which states no covariance."""
+
+    noise_metres: float = setting(0.0, "Standard deviation of the noise added along each axis.", (0.0, 10.0))
+    noise_degrees: float = setting(0.0, "The same about each axis.", (0.0, 20.0))
+    noise_memory: float = setting(0.0, "Correlation of one fix's noise with the next one's.", (0.0, 0.99))
+
+
+@dataclass(frozen=True)
 class Method:
     running: Settings
     making: MapSettings | TrainSettings | None
     """None for a model that exists already."""
     pretrained: bool = False
+    noise: AddedNoise = field(default_factory=AddedNoise)
     swept: dict[str, str] = field(default_factory=dict)
 
     def seeded(self, seed: int) -> Settings | None:
@@ -81,11 +91,11 @@ def expand(kind: str, entry: Mapping[str, Any], folder: Path) -> Iterator[Method
 def _absolute(texts: dict[str, Any], folder: Path) -> Method:
     if texts["model"] == "sfm":
         del texts["model"]
-        values = read_values(texts, folder, MapSettings, AbsoluteSettings) | {"absolute": "sfm"}
-        return Method(_part(AbsoluteSettings, values), _part(MapSettings, values))
-    values = read_values(texts, folder, AprTrainSettings, AbsoluteSettings, Pretraining) | {"absolute": "apr"}
+        values = read_values(texts, folder, MapSettings, AbsoluteSettings, AddedNoise) | {"absolute": "sfm"}
+        return Method(_part(AbsoluteSettings, values), _part(MapSettings, values), noise=_part(AddedNoise, values))
+    values = read_values(texts, folder, AprTrainSettings, AbsoluteSettings, Pretraining, AddedNoise) | {"absolute": "apr"}
     making = None if values.get("apr_model") else _training(AprTrainSettings, values)
-    return Method(_part(AbsoluteSettings, values), making, _part(Pretraining, values).pretrained)
+    return Method(_part(AbsoluteSettings, values), making, _part(Pretraining, values).pretrained, _part(AddedNoise, values))
 
 
 def _relative(texts: dict[str, Any], folder: Path) -> Method:
@@ -97,7 +107,7 @@ def _relative(texts: dict[str, Any], folder: Path) -> Method:
 def _fusion(texts: dict[str, Any], folder: Path) -> Method:
     values = read_values(texts, folder, FusionTrainSettings, FusionSettings)
     running = _part(FusionSettings, values | {"fusion": values["model"]})
-    name = running.fusion.removesuffix("-causal")
+    name = running.model_name
     making = _training_if_asked(FusionTrainSettings, values | {"model": name}, running)
     if not (making or running.fusion_model or name == "none" or (MODELS / f"{model_stem(name)}.pt").exists()):
         raise PosefusionError(f"no {name} model is shipped; give steps to train one, or a fusion_model")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from posefusion_ros.experiments import work
 from posefusion_ros.experiments.grid import Grid, Recorded, Source
-from posefusion_ros.experiments.methods import FILE_SETTINGS, READERS, Method
+from posefusion_ros.experiments.methods import FILE_SETTINGS, READERS, AddedNoise, Method
 from posefusion_ros.experiments.tasks import Tasks
 from posefusion_ros.experiments.work import Estimates, Footage
 from posefusion_ros.files import MODELS
@@ -65,9 +65,12 @@ class Plan:
                 made = self._add(work.model, drives, absolute.seeded(seed), made, suffix=".pt")
         if relative.making:
             trained = self._add(work.model, (learned,), relative.seeded(seed), None, suffix=".pt", shipped=RPR_FILES)
+        fixes = self._add(work.fixes, footage, absolute.running, made, suffix=".npz")
+        if absolute.noise != AddedNoise():
+            fixes = self._add(work.coarsened, fixes, absolute.noise, suffix=".npz")
         return Estimates(
             self._add(work.truth, footage, suffix=".npz"),
-            self._add(work.fixes, footage, absolute.running, made, suffix=".npz"),
+            fixes,
             self._add(work.motions, footage, relative.running, trained, mapped, suffix=".npz", shipped=RPR_FILES),
         )
 

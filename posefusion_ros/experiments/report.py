@@ -14,7 +14,6 @@ from posefusion_ros.experiments.heat_maps import describe, heat_map
 from posefusion_ros.experiments.plan import Cell
 from posefusion_ros.experiments.records import load_arrays
 from posefusion_ros.experiments.scores import Score, Table, median, score, spread, tables
-from posefusion_ros.files import staged
 
 CELLS, SUMMARY, PAGE = "results.csv", "summary.csv", "report.html"
 MAX_DRAWN = 2000
@@ -25,8 +24,9 @@ INTRO = (
 )
 
 
-def write_report(grid: Grid, cells: Sequence[Cell], failures: Mapping[Path, str], folder: Path) -> None:
-    _write_csv(folder / CELLS, [_row(cell, failures) for cell in cells])
+def write_report(grid: Grid, cells: Sequence[Cell], failures: Mapping[Path, str], files: Mapping[str, Path]) -> None:
+    """`files` has the paths to write CELLS, SUMMARY and PAGE at."""
+    _write_csv(files[CELLS], [_row(cell, failures) for cell in cells])
     summary, sections, overview = [], [], {}
     for name, study in grid.studies.items():
         own = [cell for cell in cells if cell.study == name]
@@ -44,11 +44,10 @@ def write_report(grid: Grid, cells: Sequence[Cell], failures: Mapping[Path, str]
                 sections.append(section(title, layout + "".join(pooled), heat_map(table, improvement, len(counts) > 1)))
             else:
                 overview[name][0] = f"{len(own)} cells, too many to draw; see {SUMMARY}"
-    _write_csv(folder / SUMMARY, summary)
+    _write_csv(files[SUMMARY], summary)
     causes = Counter(failures[cell.errors] for cell in cells if cell.errors in failures)
     intro = "\n".join([INTRO, *(f"{count} cells failed: {cause}" for cause, count in causes.items())])
-    with staged(folder / PAGE, overwrite=True) as draft:
-        draft.write_text(html_page("Experiment", intro, {"Studies": overview}, sections), encoding="utf-8")
+    files[PAGE].write_text(html_page("Experiment", intro, {"Studies": overview}, sections), encoding="utf-8")
 
 
 def _row(cell: Cell, failures: Mapping[Path, str]) -> dict[str, Any]:
@@ -78,7 +77,7 @@ def _summary(table: Table) -> list[dict[str, Any]]:
 def _write_csv(path: Path, rows: Sequence[dict[str, Any]]) -> None:
     names = list(dict.fromkeys(name for row in rows for name in row))
     labels = [name for name in ("study", *AXES, *FRAME_FACTORS) if name in names] + [name for name in names if "." in name]
-    with staged(path, overwrite=True) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+    with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(dict.fromkeys(labels + names)))
         writer.writeheader()
         writer.writerows({name: _plain(value) for name, value in row.items()} for row in rows)

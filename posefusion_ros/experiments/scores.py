@@ -50,7 +50,7 @@ def score(absolute: Array, fused: Array) -> Score:
     fixed, limits = np.isfinite(absolute[0]), np.array(THRESHOLDS["within_25cm_2deg"])[:, None]
     before, after = (median(errors[:, fixed]) for errors in (absolute, fused))
     within = _share(absolute < limits), _share(fused < limits)
-    gain = 100 * (1 - after[0] / before[0]) if before[0] > 0 else np.nan
+    gain = round(100 * (1 - after[0] / before[0]), 6) + 0.0 if before[0] > 0 else np.nan
     return Score(len(fixed), _share(absolute < np.inf), _share(fused < np.inf), *within, *before, *after, gain)
 
 

@@ -14,7 +14,9 @@ from posefusion_ros.estimates import Fix
 from posefusion_ros.evaluation.metrics import measure
 from posefusion_ros.experiments import records
 from posefusion_ros.experiments.conditions import condition_of
+from posefusion_ros.experiments.methods import AddedNoise
 from posefusion_ros.files import staged
+from posefusion_ros.geometry.pose import from_step
 from posefusion_ros.geometry.trajectory import Trajectory
 from posefusion_ros.mapping.keyframes import posed_frames
 from posefusion_ros.relative.flow import Flow, FlowTracker
@@ -57,8 +59,7 @@ def drive(out: Path, scenario: Scenario) -> None:
     from posefusion_ros.simulation.drive import SimulatedDrive
     from posefusion_ros.simulation.recording import write_tum
 
-    with staged(out) as draft:
-        write_tum(SimulatedDrive(scenario), draft)
+    write_tum(SimulatedDrive(scenario), out)
 
 
 def truth(out: Path, footage: Footage) -> None:
@@ -90,6 +91,17 @@ def fixes(out: Path, footage: Footage, settings: AbsoluteSettings, made: Path | 
     records.save_fixes(out, list(filter(None, map(load_localizer(made or Path(), settings).locate, footage.flows()))))
 
 
+def coarsened(out: Path, found: Path, noise: AddedNoise) -> None:
+    from posefusion_ros.training.fusion_variants import lasting_noise
+
+    fine = records.load_fixes(found).values()
+    # Each drive has noise of its own, and the same in every run.
+    random = np.random.default_rng([abs(int(1e3 * fix.map_from_camera[0, 3])) for fix in fine][:3])
+    deviations = np.repeat([noise.noise_metres, np.radians(noise.noise_degrees)], 3)
+    pairs = zip(fine, lasting_noise(len(fine), noise.noise_memory, random) * deviations, strict=True)
+    records.save_fixes(out, [Fix(fix.stamp, fix.map_from_camera @ from_step(step)) for fix, step in pairs])
+
+
 def motions(out: Path, footage: Footage, settings: RelativeSettings, trained: Path | None, mapped: Path | None) -> None:
     from posefusion_ros.relative.estimator import RelativeEstimator
 
@@ -119,7 +131,7 @@ def errors(out: Path, estimates: Estimates, settings: FusionSettings, trained: P
     moved = records.load_motions(estimates.motions)
     settings = replace(settings, fusion_model=str(trained)) if trained else settings
     answers = fuse_drive(settings, None, ((fixed.get(motion.stamp), motion) for motion in moved))
-    file = find_model(model_stem(settings.fusion.removesuffix("-causal")), settings.fusion_model, None)
+    file = find_model(model_stem(settings.model_name), settings.fusion_model, None)
 
     def measured(found: Iterator[Fix | None]) -> list[np.ndarray]:
         result = measure(true["stamps"], true["poses"], Trajectory.of((fix.stamp, fix.map_from_camera) for fix in found if fix))

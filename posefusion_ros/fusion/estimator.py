@@ -8,9 +8,7 @@ import numpy as np
 from posefusion_ros.estimates import SECOND, Fix, Fused, Motion
 from posefusion_ros.fusion.memory import Inputs, Memory
 from posefusion_ros.fusion.methods import load_method
-from posefusion_ros.settings import FusionSettings
-
-HISTORY = 2 * SECOND
+from posefusion_ros.settings.fusion import MAX_LATENESS, FusionSettings
 
 
 class Fusion:
@@ -31,7 +29,7 @@ class Fusion:
         self, stamp: int, absolute: Fix | None = None, relative: Motion | None = None, wheels: Motion | None = None
     ) -> Fused:
         """The answer for `stamp`. An earlier stamp than the last is folded in, and the frames since are replayed."""
-        if self._inputs and stamp < self._inputs[-1].stamp - HISTORY:
+        if self._inputs and stamp < self._inputs[-1].stamp - MAX_LATENESS:
             return Fused(self._memories[-1].answer.state)
         index = bisect_left(self._inputs, stamp, key=lambda inputs: inputs.stamp)
         if index == len(self._inputs) or self._inputs[index].stamp != stamp:
@@ -41,6 +39,6 @@ class Fusion:
         for inputs in self._inputs[index:]:
             self._memories.append(self._step(self._memories[-1], inputs))
         answer = self._memories[index + 1].answer
-        while self._inputs[0].stamp < self._inputs[-1].stamp - HISTORY:
+        while self._inputs[0].stamp < self._inputs[-1].stamp - MAX_LATENESS:
             del self._inputs[0], self._memories[0]
         return answer

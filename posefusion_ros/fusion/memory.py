@@ -1,14 +1,14 @@
 """What every fusion method takes for a frame, and what it keeps from one frame to the next."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from posefusion_ros.estimates import Fix, Fused, Motion, TrackingState
-from posefusion_ros.fusion import filter as kalman
-from posefusion_ros.fusion.inputs import UNSTATED_FIX_COVARIANCE
-from posefusion_ros.fusion.wheels import WheelCalibration
+from posefusion_ros.fusion.filtering.inputs import observation_of
+from posefusion_ros.fusion.filtering.state import Observation, State, Step
+from posefusion_ros.fusion.filtering.wheels import WheelCalibration
 from posefusion_ros.geometry.pose import Array, Pose, invert, to_step
 
 UNSTARTED = Fused(TrackingState.INITIALIZING)
@@ -31,32 +31,12 @@ class Inputs:
         )
 
 
-class Node(NamedTuple):
-    """One frame of a pose graph or, stacked, a chain of them."""
-
-    begins: Any
-    interval: Any
-    guess: Pose
-    scale: Any
-    metres: Any
-    """The scale, enlarged by its doubt."""
-    fixed: Any
-    stated: Any
-    fix: Pose
-    fix_covariance: Array
-    measured: Any
-    scaled: Any
-    step: Array
-    edge: Pose
-    step_covariance: Array
-
-
 @dataclass(frozen=True)
 class Memory:
     """All that fusion knows after a frame. It never changes, so that a late input can be replayed from any frame."""
 
     answer: Fused = UNSTARTED
-    state: kalman.State | None = None
+    state: State | None = None
     stamp: int = 0
     """Of `state`."""
     started_at: int = 0
@@ -70,23 +50,20 @@ class Memory:
     challenge: tuple[Pose, int] | None = None
     """The correction in the map that rejected fixes ask for, and how many in a row did."""
     calibration: WheelCalibration = field(default_factory=WheelCalibration)
-    fix: kalman.Observation | None = None
-    step: kalman.Step | None = None
+    fix: Observation | None = None
+    step: Step | None = None
     """What `state` last took in: the flow or, where `on_wheels`, the wheels."""
     on_wheels: bool = False
     margin: Array | float = 0.0
     """Added to the covariance that is published."""
-    nodes: tuple[Node, ...] = ()
-    """The pose graph's window."""
-    window: tuple[Inputs, ...] = ()
-    """A pose network's."""
+    window: tuple[Any, ...] = ()
+    """The recent frames of a pose graph or a pose network."""
 
 
 def pass_through(memory: Memory, inputs: Inputs) -> Memory:
     if (fix := inputs.absolute) is None:
         return memory if memory.answer is UNSTARTED else replace(memory, answer=Fused(TrackingState.LOST))
-    covariance = UNSTATED_FIX_COVARIANCE if fix.covariance is None else fix.covariance
-    return replace(memory, answer=Fused(TrackingState.TRACKING, replace(fix, covariance=covariance)))
+    return replace(memory, answer=Fused(TrackingState.TRACKING, replace(fix, covariance=observation_of(fix).covariance)))
 
 
 def moved_to(answer: Fused, map_from_camera: Pose) -> Fused:

@@ -5,10 +5,10 @@ from itertools import accumulate, islice, tee
 from pathlib import Path
 
 from posefusion_ros.estimates import Fix, Fused, Motion
+from posefusion_ros.fusion.graph.pgo import Pgo
 from posefusion_ros.fusion.memory import Inputs, Memory
 from posefusion_ros.fusion.methods import load_method
-from posefusion_ros.fusion.pgo import Pgo
-from posefusion_ros.fusion.windows import PoseRegression
+from posefusion_ros.fusion.regression.windows import PoseRegression
 from posefusion_ros.settings import FusionSettings
 
 

@@ -9,12 +9,12 @@ from posefusion_ros.estimates import SECOND, Fix, Motion, TrackingState
 from posefusion_ros.live.pairing import Inputs, Pairing
 from posefusion_ros.live.stamps import StampGate
 from posefusion_ros.live.wheels import WheelTrack
+from posefusion_ros.settings.fusion import MAX_LATENESS
 from posefusion_ros.settings.nodes import PairingSettings
 
 if TYPE_CHECKING:
     from posefusion_ros.fusion.estimator import Fusion
 
-MAX_LATENESS = 2 * SECOND
 WHEEL_PACE = SECOND // 30
 SILENCE = 1.0
 

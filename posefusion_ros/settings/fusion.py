@@ -10,6 +10,8 @@ COMPARISON_NETWORKS = (
     *("tst", "tsit", "tsperceiver", "tssequencerplus", "mwdn", "xcm", "gmlp"),
 )
 FUSION_MODELS = (*CELLS, *COMPARISON_NETWORKS, "kalman", "pgo")
+MAX_LATENESS = 2_000_000_000
+"""Nanoseconds by which an input may lag the newest and still be folded in."""
 
 
 def model_stem(name: str) -> str:
@@ -28,3 +30,8 @@ class FusionSettings(DeviceSettings):
     max_coast_time: float = setting(2.0, "Seconds without an absolute pose after which the pose is lost.", (0.0, 60.0))
     max_wheel_coast_time: float = setting(10.0, "The same limit while wheel odometry carries the pose.", (0.0, 600.0))
     max_uncertainty: float = setting(0.15, "Position standard deviation in metres past which the pose is lost.", (0.01, 10.0))
+
+    @property
+    def model_name(self) -> str:
+        """Both forms of PGO take one model."""
+        return self.fusion.removesuffix("-causal")

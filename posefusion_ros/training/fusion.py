@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from posefusion_ros.errors import PosefusionError
-from posefusion_ros.networks.model_file import count_parameters, find_model
+from posefusion_ros.networks.model_file import count_parameters, find_model, read_description
 from posefusion_ros.settings.fusion_training import FusionTrainSettings
 from posefusion_ros.training.fusion_gains import gains_task
 from posefusion_ros.training.fusion_pgo import pgo_task
@@ -41,6 +42,10 @@ def _task(recordings: Sequence[Recording], job: Job[FusionTrainSettings]) -> Tas
     if not any(sample.fix for samples in recordings for sample in samples):
         raise PosefusionError("no frame of the drives was localized; give drives of the mapped area")
     settings = job.settings
+    if settings.start_from and _is_outdated(read_description(Path(settings.start_from), settings.kind)):
+        raise PosefusionError(
+            f"{settings.start_from} has an earlier release's inputs; it still runs, but to train, leave out --start-from"
+        )
     cuts = [(samples, int((~job.held_back(len(samples))).sum())) for samples in recordings if samples]
     training, held_back = [samples[:cut] for samples, cut in cuts], [samples[cut:] for samples, cut in cuts if samples[cut:]]
     task = TASKS[settings.chosen_head](job, training, held_back)
@@ -49,3 +54,8 @@ def _task(recordings: Sequence[Recording], job: Job[FusionTrainSettings]) -> Tas
     if job.load_start(task.network, shipped if job.drives and as_shipped else None):
         return replace(task, learning_rate=FINE_TUNING * task.learning_rate)
     return task
+
+
+def _is_outdated(description: dict[str, Any]) -> bool:
+    head = description.get("head", "gains")
+    return (head == "gains" and "evidence" not in description) or (head == "offset" and not description["normalization"])

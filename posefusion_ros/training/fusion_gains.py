@@ -1,76 +1,110 @@
 """Training what sets the filter's noise levels, through the filter itself."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from numpy.random import Generator
-from scipy.stats import chi2
 from torch import Tensor
 
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.estimates import SECOND
-from posefusion_ros.fusion import filter as kalman
-from posefusion_ros.fusion.inputs import column, motion_between, observations_of, steps_of
-from posefusion_ros.fusion.network import EVIDENCE, LAYERS, UNITS, ClassicalGains, GainNetwork
-from posefusion_ros.networks.rotations import length
+from posefusion_ros.fusion.filtering.algebra import Algebra
+from posefusion_ros.fusion.filtering.evidence import EVIDENCE
+from posefusion_ros.fusion.filtering.filter import Filter
+from posefusion_ros.fusion.filtering.inputs import motion_between, observation_of, step_of
+from posefusion_ros.fusion.filtering.networks import LAYERS, UNITS, ClassicalGains, GainNetwork
+from posefusion_ros.fusion.filtering.state import State
+from posefusion_ros.networks.rotations import rotation_matrix, rotation_vector
 from posefusion_ros.settings import FusionSettings
 from posefusion_ros.settings.fusion_training import FusionTrainSettings
+from posefusion_ros.training.fusion_losses import dishonesty, inaccuracy
 from posefusion_ros.training.fusion_variants import Recording, variants
 from posefusion_ros.training.streams import Streams, carried
 from posefusion_ros.training.task import Export, Job, Task
 
 BATCH, TIMESTEPS, VARIANTS = 96, 16, 9
-MEAN_WALK = 200
+MEAN_WALK = 300
 """Frames that the filter runs before it is started somewhere else."""
 FLOW_LOST = (0,) * 13 + (0.1, 0.4, 1)
 """The share of its relative poses that a variant loses is drawn from these."""
-HARM_WEIGHT = 0.5
-"""Making a fix worse costs this much more than bettering it gains."""
-COVERAGE = 0.95
-REGIONS = {size: float(chi2.ppf(COVERAGE, size)) for size in (3, 6)}
+OWN_POSE_WEIGHT = 0.2
+"""Of the filter's own error. Where the fix is published in its place, nothing else would teach it."""
+TORCH = Algebra(torch, rotation_matrix, rotation_vector, torch.no_grad)
+T = TypeVar("T", bound=tuple[Any, ...])
+
+
+class Truth(NamedTuple):
+    rotation: Any
+    position: Any
+    interval: Any
+
+
+def in_batches(network: GainNetwork | ClassicalGains) -> Filter:
+    def levels(evidence: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        outputs, state = network(evidence.float(), hidden.float())
+        return outputs.double(), state
+
+    return Filter(levels, network.hidden_shape, TORCH)
+
+
+def stacked(items: Sequence[T]) -> T:
+    """Named tuples of arrays, as one of tensors."""
+    return _like(items[0], (torch.from_numpy(np.array(values, float)) for values in zip(*items, strict=True)))
+
+
+def _chained(batches: Sequence[T]) -> T:
+    return _like(batches[0], map(torch.cat, zip(*batches, strict=True)))
+
+
+def _at(batch: T, rows: Tensor) -> T:
+    return _like(batch, (values[rows] for values in batch))
+
+
+def _like(named: T, values: Iterable[Tensor]) -> T:
+    return type(named)(*values)
 
 
 class Walks:
     """The filter, run along many stretches of the recordings at once."""
 
-    def __init__(self, network: GainNetwork | ClassicalGains, recordings: Sequence[Recording], random: Generator) -> None:
-        self._network = network
-        self._state: kalman.State | None = None
+    def __init__(self, kalman: Filter, recordings: Sequence[Recording], random: Generator) -> None:
+        self._filter = kalman
+        self._state: State | None = None
         self._lengths: list[int] = []
-        parts = []
+        truths, flows, fixes = [], [], []
         for recording in recordings:
             steps = [None, *(motion_between(earlier.motion, later.motion) for earlier, later in pairwise(recording))]
             stamps = np.array([sample.motion.stamp for sample in recording])
-            intervals, truth = column(np.diff(stamps, prepend=stamps[0] - SECOND) / SECOND), [s.truth for s in recording]
+            intervals = torch.from_numpy(np.diff(stamps, prepend=stamps[0] - SECOND)[:, None] / SECOND)
             for samples in variants(recording, VARIANTS, random):
                 lost = random.random(len(steps)) < random.choice(FLOW_LOST)
-                kept = [None if drop else step for step, drop in zip(steps, lost, strict=True)]
-                flows = steps_of(kept, [sample.motion.covariance for sample in samples])
-                parts.append((intervals, torch.tensor(np.array(truth)), *flows, *observations_of([s.fix for s in samples])))
+                frames, poses = zip(steps, lost, samples, strict=True), torch.tensor(np.array([s.truth for s in samples]))
+                flows.append(stacked([step_of(None if drop else step, s.motion.covariance) for step, drop, s in frames]))
+                fixes.append(stacked([observation_of(sample.fix) for sample in samples]))
+                truths.append(Truth(poses[:, :3, :3], poses[:, :3, 3], intervals))
                 self._lengths += _run_lengths(samples)
-        self._intervals, self._truth, *self._columns = map(torch.cat, zip(*parts, strict=True))
+        self._truths, self._flows, self._fixes = _chained(truths), _chained(flows), _chained(fixes)
 
     def streams(self, batch: int, timesteps: int, random: Generator) -> Streams:
-        return Streams(self._lengths, batch, timesteps, timesteps / MEAN_WALK, random, self._columns[-1][:, 0].numpy() > 0)
+        return Streams(self._lengths, batch, timesteps, timesteps / MEAN_WALK, random, self._fixes.present[:, 0].numpy() > 0)
 
     def loss(self, streams: Streams) -> Tensor:
         rows, anew = streams.next()
-        started = kalman.start(self._observations(rows[:, 0]), self._network.hidden_shape)
-        state, states = kalman.State(*carried(self._state or started, started, anew)), []
+        started = self._filter.start(_at(self._fixes, rows[:, 0]))
+        state, states = State(*carried(self._state or started, started, anew)), []
         for row in rows.T[1:]:
-            flow = kalman.Step(*(values[row] for values in self._columns[:4]))
-            states.append(state := kalman.advance(self._network, state, self._intervals[row], flow, self._observations(row)))
+            state = self._filter.advance(state, self._truths.interval[row], _at(self._flows, row), _at(self._fixes, row))
+            states.append(state)
         self._state = state
-        every, frames = kalman.State(*map(torch.cat, zip(*states, strict=True))), rows.T[1:].flatten()
-        fixes, true_pose = self._observations(frames), (self._truth[frames, :3, :3], self._truth[frames, :3, 3])
-        errors, fix_errors = (kalman.pose_error(poses.rotation, poses.position, *true_pose) for poses in (every, fixes))
-        return (inaccuracy(errors, fix_errors, fixes.present) + _dishonesty(errors.detach(), every.reported)).mean()
-
-    def _observations(self, rows: Tensor) -> kalman.Observation:
-        return kalman.Observation(*(values[rows] for values in self._columns[4:]))
+        every, frames = _chained(states), rows.T[1:].flatten()
+        fixes, truths = _at(self._fixes, frames), _at(self._truths, frames)
+        errors, own, of_fixes = (TORCH.step_between(poses, truths) for poses in (self._filter.published(every), every, fixes))
+        losses = inaccuracy(errors, of_fixes, fixes.present) + OWN_POSE_WEIGHT * inaccuracy(own, of_fixes, 0.0)
+        return (losses + dishonesty(errors.detach(), every.reported)).mean()
 
 
 def _run_lengths(samples: Recording) -> list[int]:
@@ -83,33 +117,16 @@ def _run_lengths(samples: Recording) -> list[int]:
     return np.diff([*starts, len(samples)]).tolist()
 
 
-def inaccuracy(errors: Tensor, fix_errors: Tensor, fixed: Tensor | float = 1.0) -> Tensor:
-    """Logarithms weigh a millimetre at a desk like a centimetre in a hall."""
-    floors, weights = torch.tensor([1e-3, 1e-4]), torch.tensor([1, 0.3])
-    sizes, fix_sizes = ((length(values.view(-1, 2, 3)) + floors).log() for values in (errors, fix_errors))
-    return ((sizes + HARM_WEIGHT * fixed * (sizes - fix_sizes).relu()) * weights).sum(1)
-
-
-def _dishonesty(errors: Tensor, covariances: Tensor) -> Tensor:
-    """A likelihood that ignores size fits the covariance's shape. Quantile losses size it, for the pose and the position."""
-    covariances, excess = covariances + 1e-12 * torch.eye(6), {}
-    for size, region in REGIONS.items():
-        squares = (errors[:, :size] * torch.linalg.solve(covariances[:, :size, :size], errors[:, :size])).sum(1)
-        excess[size] = (squares.abs() / region + 1e-6).log()
-    shape = 0.5 * torch.linalg.slogdet(covariances)[1] + 3 * excess[6]
-    return 0.04 * shape + 0.5 * sum(torch.maximum(COVERAGE * over, (COVERAGE - 1) * over) for over in excess.values())
-
-
 def gains_task(job: Job[FusionTrainSettings], training: Sequence[Recording], held_back: Sequence[Recording]) -> Task:
     settings, classical = job.settings, job.settings.model == "kalman"
     network = ClassicalGains() if classical else GainNetwork(settings.model, settings.units or UNITS, settings.layers or LAYERS)
     sizes = settings.batch or BATCH, settings.timesteps or TIMESTEPS
-    walks = Walks(network, training, job.random)
+    walks = Walks(in_batches(network), training, job.random)
     streams, validation_loss = walks.streams(*sizes, job.random), None
     # A short drive's end may hold no whole window.
     with suppress(PosefusionError):
         if held_back:
-            checks = Walks(network, held_back, job.random)
+            checks = Walks(in_batches(network), held_back, job.random)
             checks.streams(*sizes, job.random)
 
             def validation_loss() -> Tensor:
@@ -117,6 +134,6 @@ def gains_task(job: Job[FusionTrainSettings], training: Sequence[Recording], hel
 
     def export() -> Export:
         probe = torch.rand(2, EVIDENCE), torch.rand(2, *network.hidden_shape)
-        return Export(network, [probe], {"head": "gains", "hidden_shape": network.hidden_shape})
+        return Export(network, [probe], {"head": "gains", "evidence": EVIDENCE, "hidden_shape": network.hidden_shape})
 
     return Task(network, lambda: walks.loss(streams), validation_loss, export, 5e-2 if classical else 1e-2)

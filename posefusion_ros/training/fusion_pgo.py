@@ -7,14 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from posefusion_ros.errors import PosefusionError
-from posefusion_ros.fusion import pgo
-from posefusion_ros.fusion.memory import Inputs, Node
+from posefusion_ros.fusion.graph import pgo
+from posefusion_ros.fusion.memory import Inputs
 from posefusion_ros.fusion.methods import classical_tracker
-from posefusion_ros.fusion.windows import steps_between
+from posefusion_ros.fusion.steps import steps_between
 from posefusion_ros.geometry.pose import Array, Pose
 from posefusion_ros.settings import FusionSettings
 from posefusion_ros.settings.fusion_training import FusionTrainSettings
-from posefusion_ros.training.fusion_gains import inaccuracy
+from posefusion_ros.training.fusion_losses import inaccuracy
 from posefusion_ros.training.fusion_variants import Recording, from_another_source
 from posefusion_ros.training.task import Export, Job, Task
 
@@ -33,7 +33,7 @@ class Weights(nn.Module):
         return self.logarithms.clamp(-5, 5)
 
 
-def _cost(chain: Node, truth: Pose, weights: Array, published: int) -> float:
+def _cost(chain: pgo.Node, truth: Pose, weights: Array, published: int) -> float:
     poses, truth = pgo.solve(chain, weights)[-published:], truth[-published:]
     errors, fix_errors = (torch.from_numpy(steps_between(found, truth)) for found in (poses, chain.fix[-published:]))
     return inaccuracy(errors, fix_errors, torch.from_numpy(chain.fixed[-published:, None])).mean().item()
@@ -57,7 +57,7 @@ def pgo_task(job: Job[FusionTrainSettings], training: Sequence[Recording], held_
     def sampled_loss(form: int) -> Tensor:
         (frames, published, _), newest = FORMS[form], job.random.integers(len(nodes))
         rows = slice(max(firsts[newest], newest + 1 - frames), newest + 1)
-        chain = Node(*(values[rows] for values in every))
+        chain = pgo.Node(*(values[rows] for values in every))
         weights = network()[form, pgo.states_covariance(chain)]
         tried = weights.detach().numpy() + NUDGE * np.eye(len(weights) + 1, len(weights), -1)
         cost, *nudged = (_cost(chain, truth[rows], values, published) for values in tried)

@@ -7,11 +7,15 @@ from itertools import cycle, islice
 import numpy as np
 from numpy.random import Generator
 from scipy.signal import lfilter
-from scipy.spatial.transform import Rotation
 
 from posefusion_ros.estimates import Fix, Motion
-from posefusion_ros.fusion.inputs import UNSTATED_FIX_COVARIANCE, observations_of
+from posefusion_ros.fusion.filtering.algebra import applied
+from posefusion_ros.fusion.filtering.inputs import UNSTATED_FIX_COVARIANCE, observation_of
+from posefusion_ros.fusion.steps import poses_of_steps
 from posefusion_ros.geometry.pose import Array, Pose, make_pose
+
+UNEVEN_SHARE = 0.5
+WARM_UP = 100
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,20 @@ def variants(samples: Recording, count: int, random: Generator) -> Iterator[Reco
     """The recording itself, and then in turn copies with gaps, from another source, and with jitter."""
     yield samples
     for change in islice(cycle([with_dropouts, from_another_source, with_jitter]), count - 1):
-        yield change(samples, random)
+        yield change(on_uneven_floor(samples, random) if random.random() < UNEVEN_SHARE else samples, random)
+
+
+def on_uneven_floor(samples: Recording, random: Generator) -> Recording:
+    """The simulator's floors are flat. A real one has waves of up to a centimetre, a few metres long, and perhaps a ramp."""
+    positions = np.array([sample.truth[:3, 3] for sample in samples])
+    driven = np.linalg.norm(np.diff(positions, axis=0, prepend=positions[:1]), axis=1).cumsum()
+    waves = np.sin(2 * np.pi * (driven[:, None] / random.uniform(2, 12, 3) + random.random(3))).sum(1) / 1.5**0.5
+    ramp = (driven - random.uniform(0, driven[-1])).clip(0, random.uniform(1, 10)) * random.normal(0, 0.02)
+    rises = 10 ** random.uniform(-3.3, -2) * waves + (random.random() < 0.3) * ramp
+    return [
+        Sample(s.fix and replace(s.fix, map_from_camera=lift @ s.fix.map_from_camera), s.motion, lift @ s.truth)
+        for s, lift in zip(samples, make_pose(np.eye(3), np.outer(rises, (0, 0, 1))), strict=True)
+    ]
 
 
 def with_jitter(samples: Recording, random: Generator) -> Recording:
@@ -49,16 +66,16 @@ def with_dropouts(samples: Recording, random: Generator) -> Recording:
 
 def from_another_source(samples: Recording, random: Generator) -> Recording:
     """Noisier and often sparser fixes with heavy tails, as markers, a per-frame lookup or a regression network give."""
-    count, memory = len(samples), random.choice([0, 0, 0.5, 0.9, 0.97])
-    noise = lfilter([(1 - memory**2) ** 0.5], [1, -memory], random.standard_t(4, (50 + count, 6)), axis=0)[50:]
+    count = len(samples)
+    noise = lasting_noise(count, random.choice([0, 0, 0.5, 0.9, 0.97]), random)
     if looked_up := random.random() < 0.4:
         # A lookup is unsure in the same directions as the recorded fix, only more so.
-        roots = _own_roots(samples) * random.uniform(1, 5)
+        roots = _own_roots(samples) * random.uniform(1.4, 7)
     else:
-        metres = np.exp(random.uniform(np.log(1e-3), np.log(0.5)))
-        roots = np.tile(np.diag(np.repeat([metres, min(metres * random.uniform(0.07, 0.8), 0.06)], 3)), (count, 1, 1))
+        metres = np.exp(random.uniform(np.log(1.4e-3), np.log(0.7)))
+        roots = np.tile(np.diag(np.repeat([metres, min(metres * random.uniform(0.07, 0.8), 0.08)], 3)), (count, 1, 1))
     stated = not looked_up and random.random() < 0.3
-    covariances = roots**2 * random.uniform(1, 4) + 1e-3 * UNSTATED_FIX_COVARIANCE if stated else [None] * count
+    covariances = roots**2 * random.uniform(0.5, 2) + 1e-3 * UNSTATED_FIX_COVARIANCE if stated else [None] * count
     sent = (np.arange(count) % random.choice([1, 1, 1, 2, 5]) == 0) & (random.random(count) > 0.05)
     plain_flow = random.random() < 0.3
     return [
@@ -71,10 +88,16 @@ def from_another_source(samples: Recording, random: Generator) -> Recording:
     ]
 
 
+def lasting_noise(count: int, memory: float, random: Generator) -> Array:
+    """Steps with heavy tails and a standard deviation of 1. `memory` is the correlation of each with the last."""
+    shocks = random.standard_t(4, (WARM_UP + count, 6)) / 2**0.5
+    return np.asarray(lfilter([(1 - memory**2) ** 0.5], [1, -memory], shocks, axis=0)[WARM_UP:])
+
+
 def _own_roots(samples: Recording) -> Array:
-    return np.asarray(np.linalg.cholesky(observations_of([sample.fix for sample in samples]).covariance.numpy()))
+    return np.asarray(np.linalg.cholesky([observation_of(sample.fix).covariance for sample in samples]))
 
 
 def _offsets(roots: Array, noise: Array) -> Pose:
-    errors = (roots @ noise[..., None])[..., 0]
-    return make_pose(Rotation.from_rotvec(errors[:, 3:].clip(-0.2, 0.2)).as_matrix(), errors[:, :3])
+    errors = applied(roots, noise)
+    return poses_of_steps(np.hstack([errors[:, :3], errors[:, 3:].clip(-0.2, 0.2)]))

@@ -11,13 +11,14 @@ from torch import Tensor, nn
 
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.fusion.memory import Inputs
-from posefusion_ros.fusion.pose_networks import ComparisonNetwork, RecurrentPoseNetwork
-from posefusion_ros.fusion.windows import OffsetHead, PaperHead, Windows, continues, poses_of, steps_between
+from posefusion_ros.fusion.regression.networks import ComparisonNetwork, RecurrentPoseNetwork
+from posefusion_ros.fusion.regression.windows import OffsetHead, PaperHead, Windows, continues, poses_of
+from posefusion_ros.fusion.steps import steps_between
 from posefusion_ros.geometry.pose import Array, to_quaternion
 from posefusion_ros.settings.fusion import CELLS
 from posefusion_ros.settings.fusion_training import FusionTrainSettings
-from posefusion_ros.training.fusion_gains import inaccuracy
-from posefusion_ros.training.fusion_variants import Recording, variants
+from posefusion_ros.training.fusion_losses import inaccuracy
+from posefusion_ros.training.fusion_variants import Recording, from_another_source
 from posefusion_ros.training.task import Export, Job, Task
 
 BATCH, TIMESTEPS, UNITS, LAYERS, BETA = 100, 15, 10, 2, 50
@@ -76,14 +77,15 @@ def _network(settings: FusionTrainSettings, outputs: int, probe: Tensor) -> nn.M
 
 def windows_task(job: Job[FusionTrainSettings], training: Sequence[Recording], held_back: Sequence[Recording]) -> Task:
     settings, timesteps = job.settings, job.settings.timesteps or TIMESTEPS
-    copies = 1 if settings.head == "paper" else 3
-    examples, checks = (
-        Examples([variant for samples in part for variant in variants(samples, copies, job.random)], timesteps)
-        for part in (training, held_back)
-    )
+
+    def examples_of(recordings: Sequence[Recording]) -> Examples:
+        coarser = [] if settings.head == "paper" else [from_another_source(samples, job.random) for samples in recordings]
+        return Examples([*recordings, *coarser], timesteps)
+
+    examples, checks = examples_of(training), examples_of(held_back)
     if examples.joined.sum() < timesteps:
         raise PosefusionError(f"the drives hold under {timesteps} tracked frames; record longer, inside the mapped area")
-    head = examples.paper_head() if settings.head == "paper" else OffsetHead()
+    head = examples.paper_head() if settings.head == "paper" else OffsetHead(by_jitter=True)
     probes = [[torch.from_numpy(head.encode(examples.draw(count, job.random)[0])).float()] for count in (2, 1, 5)]
     network = _network(settings, head.outputs, probes[0][0]).to(job.device)
     description = {"head": settings.chosen_head, "timesteps": timesteps, "normalization": asdict(head)}

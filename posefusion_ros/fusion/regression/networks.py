@@ -9,7 +9,7 @@ from torch import Tensor, nn, stack
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.extras import import_extra
 from posefusion_ros.fusion.cells import CELL_TYPES
-from posefusion_ros.fusion.windows import FEATURES
+from posefusion_ros.fusion.regression.windows import FEATURES
 
 Sizes = Callable[[int, int, int], dict[str, Any]]
 """A tsai class's arguments, from the window's length, the width and the depth."""

@@ -1,22 +1,23 @@
 """When the fused pose starts, coasts, rejects a fix, starts afresh and gives up."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from posefusion_ros.estimates import SECOND, Fix, Fused, TrackingState
-from posefusion_ros.fusion import filter as kalman
-from posefusion_ros.fusion.inputs import column, motion_between, observations_of, steps_of
+from posefusion_ros.fusion.filtering.algebra import blend
+from posefusion_ros.fusion.filtering.filter import Filter
+from posefusion_ros.fusion.filtering.inputs import is_covariance, motion_between, observation_of, step_of
+from posefusion_ros.fusion.filtering.state import SCALE, VELOCITY, Observation, State
+from posefusion_ros.fusion.filtering.wheels import wheel_covariance
 from posefusion_ros.fusion.memory import Inputs, Memory
-from posefusion_ros.fusion.wheels import wheel_covariance
 from posefusion_ros.geometry.pose import Array, Pose, deviations, from_step, invert, make_pose, separation
 from posefusion_ros.settings import FusionSettings
 
 GATE_FLOOR = np.array([0.1, np.radians(3)])
 """A fix this near to the prediction is never an outlier."""
 GATE_SIGMAS = 5
+SCATTER_PACE = 0.1
 FIXES_TO_OVERRULE = 3
 MAX_ANGLE_UNCERTAINTY = np.radians(3)
 FLOW_ALLOWANCE = 0.5
@@ -28,15 +29,14 @@ MARGIN = 0.5
 """Of the covariance at the last fix. A new site and compressed video err more than the training drives foretell."""
 
 
-def pose_of(state: kalman.State | kalman.Observation) -> Pose:
-    return make_pose(state.rotation[0].numpy(), state.position[0].numpy())
+def pose_of(state: State | Observation) -> Pose:
+    return make_pose(state.rotation, state.position)
 
 
 class Tracker:
-    def __init__(self, network: kalman.Network, hidden_shape: Sequence[int], settings: FusionSettings) -> None:
-        self._network, self._hidden_shape, self._settings = network, hidden_shape, settings
+    def __init__(self, kalman: Filter, settings: FusionSettings) -> None:
+        self._filter, self._settings = kalman, settings
 
-    @torch.inference_mode()
     def step(self, memory: Memory, inputs: Inputs) -> Memory:
         if memory.state is None:
             return self._restart(memory, inputs)
@@ -54,15 +54,15 @@ class Tracker:
         if relative is None and wheels is None and inputs.absolute is None:
             return memory if lost else replace(memory, answer=Fused(TrackingState.COASTING))
 
-        state = kalman.forget_scale(memory.state) if new_epoch else memory.state
+        state = self._filter.forget_scale(memory.state) if new_epoch else memory.state
         wheels = None if wheels is None else memory.calibration.corrected(wheels)
         memory, fix = _screen(memory, inputs.absolute, *_prediction(state, interval, flow, wheels))
         if inputs.absolute and memory.challenge and (lost or memory.challenge[1] >= FIXES_TO_OVERRULE):
             return self._restart(memory, inputs)
-        flow_step = steps_of([flow], [relative.covariance if relative else None])
-        wheel_step = None if wheels is None else steps_of([wheels], [wheel_covariance(wheels, interval)])
-        observation = observations_of([fix])
-        state = kalman.advance(self._network, state, column([interval]), flow_step, observation, wheel_step)
+        flow_step = step_of(flow, relative.covariance if relative else None)
+        wheel_step = None if wheels is None else step_of(wheels, wheel_covariance(wheels, interval))
+        observation = observation_of(fix)
+        state = self._filter.advance(state, np.array([interval]), flow_step, observation, wheel_step)
         memory = replace(
             memory,
             state=state,
@@ -82,19 +82,18 @@ class Tracker:
     def _restart(self, memory: Memory, inputs: Inputs) -> Memory:
         if inputs.absolute is None:
             return _lost(memory)
-        fix, stamp = observations_of([inputs.absolute]), inputs.stamp
+        fix, stamp = observation_of(inputs.absolute), inputs.stamp
         # Until its scatter is seen, a source that states no covariance may be a coarse one.
         scatter = memory.scatter if memory.state or fix.stated.item() else GATE_FLOOR
-        state, calibration = kalman.start(fix, self._hidden_shape), replace(memory.calibration, mark=None)
-        memory = Memory(
-            memory.answer, state, stamp, stamp, stamp, inputs.relative, inputs.wheels, 0, scatter, None, calibration, fix
-        )
+        state, calibration = self._filter.start(fix), replace(memory.calibration, mark=None)
+        memory = Memory(memory.answer, state, relative=inputs.relative, wheels=inputs.wheels, fix=fix)
+        memory = replace(memory, stamp=stamp, started_at=stamp, fixed_at=stamp, scatter=scatter, calibration=calibration)
         return self._answer(memory, state, on_wheels=False)
 
-    def _answer(self, memory: Memory, state: kalman.State, on_wheels: bool) -> Memory:
-        covariance = state.reported[0].numpy()
+    def _answer(self, memory: Memory, state: State, on_wheels: bool) -> Memory:
+        covariance = state.reported
         margin = MARGIN * covariance if memory.fixed_at == memory.stamp else memory.margin
-        fused = Fix(memory.stamp, pose_of(state), covariance + margin)
+        fused = Fix(memory.stamp, pose_of(self._filter.published(state)), covariance + margin)
         if not np.isfinite(fused.map_from_camera).all():
             return _lost(memory)
         if memory.fixed_at == memory.stamp:
@@ -112,16 +111,16 @@ class Tracker:
         return replace(memory, answer=Fused(TrackingState.COASTING, None if in_doubt else fused))
 
 
-def _prediction(state: kalman.State, interval: float, flow: Array | None, wheels: Array | None) -> tuple[Pose, Array]:
+def _prediction(state: State, interval: float, flow: Array | None, wheels: Array | None) -> tuple[Pose, Array]:
     """Roughly where the camera is now, and the metres and radians that it could be from there."""
-    mean, covariance = state.mean[0].numpy(), state.covariance[0].numpy()
+    mean, covariance = state.mean, state.covariance
     if flow is not None:
-        motion = flow * np.repeat([mean[kalman.SCALE], 1], 3)
-        doubt = np.array([GATE_SIGMAS * np.linalg.norm(flow[:3]) * covariance[kalman.SCALE, kalman.SCALE] ** 0.5, 0])
+        motion = flow * np.repeat([mean[SCALE], 1], 3)
+        doubt = np.array([GATE_SIGMAS * np.linalg.norm(flow[:3]) * covariance[SCALE, SCALE] ** 0.5, 0])
     elif wheels is not None:
         motion, doubt = wheels, np.zeros(2)
     else:
-        motion, doubt = mean[kalman.VELOCITY] * interval, UNMEASURED_SPEED * interval
+        motion, doubt = mean[VELOCITY] * interval, UNMEASURED_SPEED * interval
     return pose_of(state) @ from_step(motion), GATE_SIGMAS * deviations(covariance) + doubt
 
 
@@ -129,11 +128,11 @@ def _screen(memory: Memory, fix: Fix | None, predicted: Pose, reach: Array) -> t
     """Drop a fix that is far from the prediction, and count how many such fixes agree with each other."""
     if fix is None:
         return memory, None
-    stated = 0 if fix.covariance is None else deviations(np.fmax(fix.covariance, 0))
+    stated = deviations(fix.covariance) if is_covariance(fix.covariance) else 0
     limit = GATE_FLOOR + reach + GATE_SIGMAS * (memory.scatter + stated)
     apart = np.array(separation(predicted, fix.map_from_camera))
     if (apart < limit).all():
-        return replace(memory, scatter=0.9 * memory.scatter + 0.1 * apart, challenge=None), fix
+        return replace(memory, scatter=blend(memory.scatter, apart, SCATTER_PACE), challenge=None), fix
     agrees = memory.challenge and (np.array(separation(memory.challenge[0] @ predicted, fix.map_from_camera)) < limit).all()
     count = memory.challenge[1] + 1 if memory.challenge and agrees else 1
     return replace(memory, challenge=(fix.map_from_camera @ invert(predicted), count)), None

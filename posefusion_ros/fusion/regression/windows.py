@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.spatial.transform import Rotation
 
 from posefusion_ros.estimates import Fused
 from posefusion_ros.fusion.memory import Inputs, Memory, moved_to, pass_through
-from posefusion_ros.geometry.pose import Array, Pose, from_quaternion, invert, make_pose, to_quaternion
+from posefusion_ros.fusion.steps import poses_of_steps, steps_of_poses
+from posefusion_ros.geometry.pose import Array, Pose, from_quaternion, invert, to_quaternion
 from posefusion_ros.networks.model_file import Model
 
 FEATURES = 14
@@ -62,9 +62,12 @@ class PaperHead:
 class OffsetHead:
     """In goes where each fix, carried on by the flow, puts the camera now, and out comes a step from the newest fix.
 
-    Both are along that fix's axes, in units of how far the window's fixes disagree, so one model serves every site.
+    Both are along that fix's axes, in units that the window itself gives, so one model serves every site.
     """
 
+    by_jitter: bool = False
+    """The unit is how much the proposals jitter, which is the error that averaging can remove. In the first models it is
+    how far they lie apart, which for fine fixes is the flow's drift, and many times the step that is wanted."""
     outputs = 6
 
     def encode(self, windows: Windows) -> Array:
@@ -72,23 +75,20 @@ class OffsetHead:
         by_fixes, by_flow = (poses[..., :3, 3] - poses[..., :3, 3].mean(1, keepdims=True) for poses in (absolute, relative))
         scales = (by_fixes * by_flow).sum((1, 2)) / ((by_flow**2).sum((1, 2)) + 1e-12)
         relative[..., :3, 3] *= scales.clip(min=0)[:, None, None]
-        proposals = steps_between(np.eye(4), absolute @ invert(relative))
-        units = np.linalg.norm(proposals.reshape(*proposals.shape[:2], 2, 3), axis=3).mean(1, keepdims=True) + SMALLEST_UNITS
-        levels = np.log(units / SMALLEST_UNITS).repeat(proposals.shape[1], 1) / 4 - 2
-        return np.concatenate([proposals / units.repeat(3, 2), np.tanh(steps_between(np.eye(4), relative)), levels], 2)
+        proposals = steps_of_poses(absolute @ invert(relative))
+        count, timesteps, _ = proposals.shape
+        spreads = np.diff(proposals, min(2, timesteps - 1), 1) / 2 if self.by_jitter else proposals
+        units = np.linalg.norm(spreads.reshape(count, -1, 2, 3), axis=3).mean(1, keepdims=True) + SMALLEST_UNITS
+        proposals = proposals / units.repeat(3, 2)
+        levels = np.log(units / SMALLEST_UNITS).repeat(timesteps, 1) / 4 - 2
+        squashed = np.arcsinh(proposals) if self.by_jitter else proposals
+        return np.concatenate([squashed, np.tanh(steps_of_poses(relative)), levels], 2)
 
     def units(self, features: Array) -> Array:
         return np.asarray((SMALLEST_UNITS * np.exp(4 * (features[:, -1, -2:] + 2))).repeat(3, 1))
 
     def decode(self, windows: Windows, features: Array, outputs: Array) -> Pose:
-        steps = outputs * self.units(features)
-        return np.asarray(windows.absolute[:, -1] @ make_pose(Rotation.from_rotvec(steps[:, 3:]).as_matrix(), steps[:, :3]))
-
-
-def steps_between(earlier: Pose, later: Pose) -> Array:
-    moved = invert(earlier) @ later
-    turns = Rotation.from_matrix(moved[..., :3, :3].reshape(-1, 3, 3)).as_rotvec()
-    return np.concatenate([moved[..., :3, 3], turns.reshape(*moved.shape[:-2], 3)], -1)
+        return np.asarray(windows.absolute[:, -1] @ poses_of_steps(outputs * self.units(features)))
 
 
 def _quaternions(poses: Pose) -> Array:
@@ -96,15 +96,12 @@ def _quaternions(poses: Pose) -> Array:
     return np.asarray(quaternions * np.where(quaternions[..., 3:] < 0, -1, 1))
 
 
-def head_of(description: dict[str, Any]) -> PaperHead | OffsetHead:
-    return PaperHead(**description["normalization"]) if description["head"] == "paper" else OffsetHead()
-
-
 class PoseRegression:
     """It answers for the frames that have a fix, and for no others."""
 
     def __init__(self, model: Model) -> None:
-        self._model, self._head, self._timesteps = model, head_of(model.description), model.description["timesteps"]
+        self._model, self._timesteps = model, model.description["timesteps"]
+        self._head = (PaperHead if model.description["head"] == "paper" else OffsetHead)(**model.description["normalization"])
 
     def step(self, memory: Memory, inputs: Inputs) -> Memory:
         memory = self._gathered(memory, inputs)

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solveh_banded
-from scipy.spatial.transform import Rotation
 
+from posefusion_ros.fusion.filtering.algebra import transposed
+from posefusion_ros.fusion.steps import poses_of_steps, steps_between, steps_of_poses
 from posefusion_ros.geometry.pose import Array, Pose, invert, make_pose
 
 SIZE = 7
@@ -44,17 +45,17 @@ def optimize(graph: Graph, iterations: int) -> Pose:
         apart = from_fixes @ poses
         by_pose = np.tile(np.eye(6), (count, 1, 1))
         by_pose[:, :3, :3] = apart[:, :3, :3]
-        errors = _steps(apart)
-        weighed = _transposed(by_pose) @ _robust(graph.fix_information, errors, graph.tolerance)
+        errors = steps_of_poses(apart)
+        weighed = transposed(by_pose) @ _robust(graph.fix_information, errors, graph.tolerance)
         diagonal[:, :6, :6] = weighed @ by_pose + np.diag(ANCHOR)
-        pull[:, :6] = (weighed @ errors[..., None])[..., 0] + ANCHOR * _steps(invert(graph.guesses) @ poses)
+        pull[:, :6] = (weighed @ errors[..., None])[..., 0] + ANCHOR * steps_between(graph.guesses, poses)
         diagonal[:, 6, 6], pull[:, 6] = scale_anchor, scale_anchor * (scales - graph.scales)
 
         errors, by_both = _edge_errors(graph, poses, scales)
         information = np.zeros((count - 1, SIZE, SIZE))
         information[:, :6, :6] = _robust(graph.edge_information[1:], errors[:, :6], graph.tolerance)
         information[:, 6, 6] = graph.scale_drifts[1:] ** -2.0
-        weighed = _transposed(by_both) @ information
+        weighed = transposed(by_both) @ information
         curvature, slope = weighed @ by_both, (weighed @ errors[..., None])[..., 0]
         for frames, part in ((slice(None, -1), slice(None, SIZE)), (slice(1, None), slice(SIZE, None))):
             diagonal[frames] += curvature[:, part, part]
@@ -62,7 +63,7 @@ def optimize(graph: Graph, iterations: int) -> Pose:
         below[:-1] = curvature[:, SIZE:, :SIZE]
 
         change = -_solve_tridiagonal(diagonal, below, pull)
-        poses, scales = poses @ make_pose(Rotation.from_rotvec(change[:, 3:6]).as_matrix(), change[:, :3]), scales + change[:, 6]
+        poses, scales = poses @ poses_of_steps(change[:, :6]), scales + change[:, 6]
     return poses
 
 
@@ -70,11 +71,11 @@ def _edge_errors(graph: Graph, poses: Pose, scales: Array) -> tuple[Array, Array
     """Each edge's errors of translation, rotation and scale, and their derivatives by the unknowns at its two ends."""
     moved, edges, scaled = invert(poses[:-1]) @ poses[1:], graph.edges[1:], graph.scaled[1:, None]
     turn, shift = moved[:, :3, :3], moved[:, :3, 3]
-    misfit = make_pose(_transposed(edges[:, :3, :3]) @ turn, shift - np.where(scaled, scales[1:, None], 1) * edges[:, :3, 3])
+    misfit = make_pose(transposed(edges[:, :3, :3]) @ turn, shift - np.where(scaled, scales[1:, None], 1) * edges[:, :3, 3])
     by_both = np.tile(np.hstack([-np.eye(SIZE), np.eye(SIZE)]), (len(moved), 1, 1))
-    by_both[:, :3, 3:6], by_both[:, 3:6, 3:6] = np.cross(np.eye(3), shift[:, None]), -_transposed(turn)
+    by_both[:, :3, 3:6], by_both[:, 3:6, 3:6] = np.cross(np.eye(3), shift[:, None]), -transposed(turn)
     by_both[:, :3, SIZE : SIZE + 3], by_both[:, :3, -1] = turn, -edges[:, :3, 3] * scaled
-    return np.column_stack([_steps(misfit), np.diff(scales)]), by_both
+    return np.column_stack([steps_of_poses(misfit), np.diff(scales)]), by_both
 
 
 def _robust(information: Array, errors: Array, tolerance: float) -> Array:
@@ -86,14 +87,3 @@ def _solve_tridiagonal(diagonal: Array, below: Array, right: Array) -> Array:
     within = np.arange(SIZE)[:, None]
     bands = columns[:, within + np.arange(2 * SIZE), within].reshape(-1, 2 * SIZE).T
     return np.asarray(solveh_banded(bands, right.ravel(), lower=True, check_finite=False).reshape(-1, SIZE))
-
-
-def _steps(poses: Pose) -> Array:
-    """As `to_step`, for a stack and several times faster. Exact except within a hair of half a turn."""
-    skew = poses[:, [2, 0, 1], [1, 2, 0]] - poses[:, [1, 2, 0], [2, 0, 1]]
-    size = np.linalg.norm(skew, axis=1) + 1e-300
-    return np.hstack([poses[:, :3, 3], skew * (np.arctan2(size, np.trace(poses, 0, 1, 2) - 2) / size)[:, None]])
-
-
-def _transposed(matrices: Array) -> Array:
-    return matrices.swapaxes(1, 2)

@@ -5,22 +5,23 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from posefusion_ros.estimates import Motion
-from posefusion_ros.fusion.inputs import motion_between
+from posefusion_ros.fusion.filtering.inputs import motion_between
 from posefusion_ros.geometry.pose import Array, Pose, invert, to_step
 
 SEGMENT = 0.3
 """Metres or radians between the fixes that one lesson compares."""
 RETAINED = 0.995
+"""Of the earlier lessons, at each new one."""
 RIDGE = 0.05
 MAX_DISAGREEMENT = 0.25
+DEVIATIONS = np.array([[0.02, 0, 0.003], [0.006, 0.015, 0.002]])
+"""Of position and of orientation, after a metre, a radian and a second."""
 
 
 def wheel_covariance(motion: Array, interval: float) -> Array:
     """Variances grow with the metres driven and radians turned, and with time for the body's sway."""
     metres, radians = np.linalg.norm(motion.reshape(2, 3), axis=1)
-    return np.diag(
-        np.repeat([0.02**2 * metres + 0.003**2 * interval, 0.006**2 * metres + 0.015**2 * radians + 0.002**2 * interval], 3)
-    )
+    return np.diag((DEVIATIONS**2 @ (metres, radians, interval)).repeat(3))
 
 
 @dataclass(frozen=True)

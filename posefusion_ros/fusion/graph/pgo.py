@@ -1,27 +1,53 @@
 """Fusion by pose graph: a causal window live, and overlapping chunks offline.
 
-The classical filter runs in front. It says which frames have a pose and which fixes are gross outliers, and gives the
-first guess.
+The classical filter runs in front. It says which frames have a pose and which fixes are gross outliers, gives the first
+guess, and says how far each pose is held to the camera's usual height.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from posefusion_ros.estimates import SECOND, Fused
-from posefusion_ros.fusion import filter as kalman
-from posefusion_ros.fusion.inputs import UNSTATED_FIX_COVARIANCE
-from posefusion_ros.fusion.memory import Inputs, Memory, Node, moved_to
-from posefusion_ros.fusion.pose_graph import Graph, optimize
-from posefusion_ros.fusion.tracker import Tracker, pose_of
+from posefusion_ros.fusion.filtering.filter import SCALE_DRIFT, SLIP
+from posefusion_ros.fusion.filtering.inputs import UNSTATED_FIX_COVARIANCE
+from posefusion_ros.fusion.filtering.state import SCALE
+from posefusion_ros.fusion.filtering.tracker import Tracker, pose_of
+from posefusion_ros.fusion.graph.pose_graph import Graph, optimize
+from posefusion_ros.fusion.memory import Inputs, Memory, moved_to
+from posefusion_ros.fusion.steps import poses_of_steps
 from posefusion_ros.geometry.pose import Array, Pose, from_step
 
 CHUNK, OVERLAP, WINDOW = 100, 20, 40
 ITERATIONS = 3
+TOLERANCE = 5
 OFFLINE, CAUSAL = 0, 1
 WEIGHTS_SHAPE = 2, 2, 7
 """The form, whether the fixes state a covariance, and the logarithms of the factors that `graph_of` names."""
+
+
+class Node(NamedTuple):
+    """One frame of a pose graph or, stacked, a chain of them."""
+
+    begins: Any
+    interval: Any
+    guess: Pose
+    scale: Any
+    metres: Any
+    """The scale, enlarged by its doubt."""
+    fixed: Any
+    stated: Any
+    fix: Pose
+    fix_covariance: Array
+    measured: Any
+    scaled: Any
+    step: Array
+    edge: Pose
+    step_covariance: Array
+    height: Any
+    levelling: Array
 
 
 def node_of(before: Memory, after: Memory) -> Node | None:
@@ -32,22 +58,23 @@ def node_of(before: Memory, after: Memory) -> Node | None:
     stated = bool(fix and fix.stated.item())
     # A source that states no covariance is judged by how its fixes scatter.
     spread = np.diag(np.repeat(after.scatter**2 / 3, 3)) + 0.01 * UNSTATED_FIX_COVARIANCE
-    scale, scale_variance = state.mean[0, kalman.SCALE].item(), state.covariance[0, kalman.SCALE, kalman.SCALE].item()
     return Node(
         begins=after.started_at == after.stamp,
         interval=(after.stamp - before.stamp) / SECOND,
         guess=pose_of(state),
-        scale=scale,
-        metres=(scale**2 + scale_variance) ** 0.5,
+        scale=state.mean[SCALE],
+        metres=(state.mean[SCALE] ** 2 + state.covariance[SCALE, SCALE]) ** 0.5,
         fixed=fix is not None,
         stated=stated,
         fix=pose_of(fix or state),
-        fix_covariance=fix.covariance[0].numpy() if fix and stated else spread,
+        fix_covariance=fix.covariance if fix and stated else spread,
         measured=step is not None,
         scaled=not after.on_wheels,
-        step=step.motion[0].numpy() if step else np.zeros(6),
-        edge=from_step(step.motion[0].numpy()) if step else np.eye(4),
-        step_covariance=step.covariance[0].numpy() if step else np.eye(6),
+        step=step.motion if step else np.zeros(6),
+        edge=from_step(step.motion) if step else np.eye(4),
+        step_covariance=step.covariance if step else np.eye(6),
+        height=state.height[0],
+        levelling=state.levelling,
     )
 
 
@@ -73,7 +100,7 @@ def graph_of(chain: Node, weights: Array) -> Graph:
     scaled, metres = chain.scaled[:, None], chain.metres[:, None]
     to_metres = np.where(scaled, np.hstack([metres, np.ones_like(metres)]), 1)
     of_edges = (to_metres * np.where(scaled, [flow_shift, flow_turn], 1)).repeat(3, 1)
-    slips = (0.02 * slip * to_metres * np.linalg.norm(chain.step.reshape(-1, 2, 3), axis=2) * scaled + 1e-6).repeat(3, 1)
+    slips = (SLIP * slip * to_metres * np.linalg.norm(chain.step.reshape(-1, 2, 3), axis=2) * scaled + 1e-6).repeat(3, 1)
     edge_covariance = chain.step_covariance * of_edges[:, :, None] * of_edges[:, None] + slips[..., None] ** 2 * np.eye(6)
     return Graph(
         guesses=chain.guess,
@@ -83,8 +110,8 @@ def graph_of(chain: Node, weights: Array) -> Graph:
         edges=chain.edge,
         edge_information=np.linalg.inv(edge_covariance) * chain.measured[:, None, None],
         scaled=chain.scaled,
-        scale_drifts=0.05 * drift * chain.metres * np.sqrt(abs(chain.interval)) + 1e-6,
-        tolerance=5 * tolerance,
+        scale_drifts=SCALE_DRIFT * drift * chain.metres * np.sqrt(abs(chain.interval)) + 1e-6,
+        tolerance=TOLERANCE * tolerance,
     )
 
 
@@ -97,9 +124,9 @@ class Pgo:
         after = self._tracker.step(memory, inputs)
         if (node := node_of(memory, after)) is None:
             return after
-        nodes = (node,) if node.begins else (*memory.nodes[1 - WINDOW :], node)
+        nodes = (node,) if node.begins else (*memory.window[1 - WINDOW :], node)
         answer = moved_to(after.answer, self._solve(nodes, CAUSAL)[-1]) if after.answer.fix else after.answer
-        return replace(after, answer=answer, nodes=nodes)
+        return replace(after, answer=answer, window=nodes)
 
     def run(self, frames: Iterable[Inputs]) -> Iterator[Fused]:
         """The offline form, which holds back up to `CHUNK` answers. Two chunks share their overlap half and half."""
@@ -131,7 +158,8 @@ class Pgo:
 
 def solve(chain: Node, weights: Array) -> Pose:
     try:
-        return optimize(graph_of(chain, weights), ITERATIONS) if len(chain.guess) > 1 else chain.guess
+        poses = optimize(graph_of(chain, weights), ITERATIONS) if len(chain.guess) > 1 else chain.guess
     except np.linalg.LinAlgError:
         # Covariances that differ by more than doubles can hold; the filter's poses stand.
-        return chain.guess
+        poses = chain.guess
+    return np.asarray(poses @ poses_of_steps(chain.levelling * (chain.height - poses[:, 2, 3])[:, None]))

@@ -1,0 +1,1 @@
+"""Fusion by pose graph optimization."""
