@@ -10,4 +10,5 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
-        raise PosefusionError(f"this needs the {extra} extra ({error}); run pip install 'posefusion_ros[{extra}]'") from error
+        mend = f"in the package's source folder, run pip install '.[{extra}]'"
+        raise PosefusionError(f"this needs the {extra} extra ({error}); {mend}") from error

@@ -45,7 +45,9 @@ class Replay:
 
 def require_ros() -> None:
     if find_spec("rclpy") is None:
-        raise PosefusionError("ROS 2 is missing; source your ROS installation, or pip install 'posefusion_ros[ros]'")
+        raise PosefusionError(
+            "ROS 2 is missing; source your ROS installation, or in the package's source folder run pip install '.[ros]'"
+        )
 
 
 def run_replay(replay: Replay) -> dict[str, Any]:
