@@ -5,3 +5,7 @@ WARNING_PREFIX = "posefusion: "
 
 class PosefusionError(Exception):
     """Bad input or set-up. The message is one line that names the cause and the mend."""
+
+
+class DiskFullError(PosefusionError):
+    """No other work can be saved either."""

@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from posefusion_ros.errors import PosefusionError
+from posefusion_ros.errors import DiskFullError, PosefusionError
 
 MODELS = Path(__file__).parent / "models"
 CONFIG = Path(__file__).parent / "config"
@@ -48,7 +48,7 @@ def staged(target: Path, overwrite: bool = False) -> Iterator[Path]:
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
-        raise PosefusionError(f"{target} was not written ({error.strerror}); free some space, or choose another disk") from None
+        raise DiskFullError(f"{target} was not written ({error.strerror}); free some space, or choose another disk") from None
     if final != place:
         raise PosefusionError(f"something else wrote {target} meanwhile, so this result is at {final}")
 

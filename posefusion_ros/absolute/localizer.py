@@ -1,5 +1,6 @@
 """The absolute estimator: tracks the camera through the map's patches, and searches the whole map when it cannot."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import cv2
@@ -11,7 +12,7 @@ from posefusion_ros.absolute.patch_matcher import Match, PatchMatcher, View
 from posefusion_ros.absolute.places import Places
 from posefusion_ros.absolute.recognition import MIN_EVIDENCE, MIN_PATCHES, MIN_SHARE, Hint, Hypothesis, Recognizer
 from posefusion_ros.absolute.schedule import SearchSchedule
-from posefusion_ros.absolute.search import Clues
+from posefusion_ros.absolute.search import Clues, GlobalSearch
 from posefusion_ros.absolute.shutter import Shutter
 from posefusion_ros.estimates import Fix
 from posefusion_ros.geometry.pose import Array, Pose, deviations, from_step, invert, to_step
@@ -35,11 +36,13 @@ MIN_CONTRAST = 4.0
 
 
 class MapLocalizer:
-    def __init__(self, site: Site, settings: AbsoluteSettings) -> None:
+    def __init__(
+        self, site: Site, settings: AbsoluteSettings, search: Callable[[Site, Places, str], GlobalSearch] = GlobalSearch
+    ) -> None:
         self._depth, self._search_interval, places = site.depth, settings.search_interval, Places(site)
         self._max_patches = settings.max_patches
         self._matcher = PatchMatcher(site, places, settings.max_patches)
-        self._recognizer = Recognizer(site, places, self._matcher, settings.device)
+        self._recognizer = Recognizer(site, places, self._matcher, search(site, places, settings.device))
         self._landmarks, self._shutter = Landmarks(site.depth), Shutter()
         self.forget()
 

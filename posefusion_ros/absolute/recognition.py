@@ -57,8 +57,8 @@ class Hypothesis:
 
 
 class Recognizer:
-    def __init__(self, site: Site, places: Places, matcher: PatchMatcher, device: str) -> None:
-        self._search, self._twins = GlobalSearch(site, places, device), Twins(site, places)
+    def __init__(self, site: Site, places: Places, matcher: PatchMatcher, search: GlobalSearch) -> None:
+        self._search, self._twins = search, Twins(site, places)
         self._singular = SingularPatches(site, self._twins, matcher)
         self._matcher, self._places, self._depth = matcher, places, site.depth
 

@@ -76,7 +76,7 @@ class GlobalSearch:
         solved = [self._solve(query, best, query.choices[best, 0], query.similarities[best, 0], TRIALS)]
         if solved[0][0] >= EASY_INLIERS:
             yield solved[0][1]
-        solved += [self._solve_near(query, place) for place in self._likely_places(query, clues)]
+        solved += [self.solve_near(query, place) for place in self._likely_places(query, clues)]
         # A pose in the wrong bay or aisle still has the right height and tilt.
         stances = [self._site.keyframes[0] if clues.stance is None else clues.stance]
         inliers, pose = max(solved, key=lambda one: one[0])
@@ -117,7 +117,7 @@ class GlobalSearch:
         rest = np.roll(ranked[1:], -clues.failures * (PLACES_TRIED - 1), axis=0)[: PLACES_TRIED - 1]
         return [*([] if clues.place is None else [clues.place]), ranked[0], *rest]
 
-    def _solve_near(self, query: Query, place: Pose) -> tuple[int, Pose]:
+    def solve_near(self, query: Query, place: Pose) -> tuple[int, Pose]:
         local = self._places.seen_near(place, self._site.features_seen, PLACE_KEYFRAMES)[0]
         if not len(local):
             return 0, place

@@ -45,9 +45,7 @@ class Replay:
 
 def require_ros() -> None:
     if find_spec("rclpy") is None:
-        raise PosefusionError(
-            "ROS 2 is missing; source your ROS installation, or in the package's source folder run pip install '.[ros]'"
-        )
+        raise PosefusionError("ROS 2 is missing; source your ROS installation, or run pip install '.[ros]' in the source folder")
 
 
 def run_replay(replay: Replay) -> dict[str, Any]:
