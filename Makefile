@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test
+.PHONY: install demo test reference
 install: .venv/installed
 
 .venv/installed: setup.py constraints.txt
@@ -17,3 +17,6 @@ test: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest
+
+reference: install
+	$(BIN)/python -m posefusion_ros.settings.listing

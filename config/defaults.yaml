@@ -1,10 +1,10 @@
 # Every parameter at its default. Copy this file, change what you need, and give it as params_file:=FILE.
-# Made by: python -m posefusion_ros.robot.defaults > config/defaults.yaml
+# Made by `make reference`.
 /**:
   ros__parameters:
 
     ## absolute_pose, relative_pose, fusion, visualizer
-    # The Site folder that `posefusion map` made.
+    # The folder that `posefusion map` made. absolute_pose needs it; the others use its models and map.
     site: ""
     # The name of the Site's frame.
     map_frame: "map"
@@ -48,7 +48,7 @@
     max_wheel_coast_time: 10.0
     # Position standard deviation in metres past which the pose is lost. From 0.01 to 10.0.
     max_uncertainty: 0.15
-    # Seconds that fusion waits for the rest of a frame's inputs after the first. From 0.0 to 1.0.
+    # Seconds that fusion waits for a frame's other inputs; raise it on a slow computer. From 0.0 to 1.0.
     deadline: 0.015
     # Seconds without a frame after which wheel odometry sets the pace. From 0.02 to 10.0.
     camera_timeout: 0.2

@@ -8,10 +8,12 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
+import posefusion_ros
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.files import CONFIG
-from posefusion_ros.robot.bringup import DECLARED, LOCALIZE_ARGUMENTS, plan_nodes, remappings
-from posefusion_ros.robot.defaults import defaults_text
+from posefusion_ros.robot.bringup import LOCALIZE_ARGUMENTS, plan_nodes, remappings
+from posefusion_ros.settings.by_node import DECLARED
+from posefusion_ros.settings.listing import listings
 
 ROOT = Path(__file__).parents[1]
 ROSDEP_KEYS = {
@@ -80,7 +82,7 @@ def test_camera_info_is_looked_for_beside_the_image(image, info):
 
 def test_the_shipped_parameter_file_holds_the_defaults():
     text = (CONFIG / "defaults.yaml").read_text(encoding="utf-8")
-    assert text == defaults_text(), "run: python -m posefusion_ros.robot.defaults > config/defaults.yaml"
+    assert {path: (ROOT / path).read_text(encoding="utf-8") for path in listings()} == listings(), "run: make reference"
     assert yaml.safe_load(text)["/**"]["ros__parameters"] == {name: declared.default for name, declared in DECLARED.items()}
 
 
@@ -94,3 +96,8 @@ def test_package_xml_declares_every_import():
                 imported.add(node.module.partition(".")[0])
     needed = {ROSDEP_KEYS.get(name, name) for name in imported - sys.stdlib_module_names - WITHOUT_KEY}
     assert needed <= {element.text for element in ElementTree.parse(ROOT / "package.xml").iter("exec_depend")}
+
+
+def test_the_version_is_the_same_everywhere():
+    assert ElementTree.parse(ROOT / "package.xml").findtext("version") == posefusion_ros.__version__
+    assert f'version="{posefusion_ros.__version__}"' in (ROOT / "setup.py").read_text(encoding="utf-8")

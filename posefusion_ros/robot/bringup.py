@@ -8,19 +8,8 @@ from posixpath import dirname, join
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.files import site_model_path
 from posefusion_ros.mapping.site import load_site
-from posefusion_ros.settings import AbsoluteSettings, FusionSettings, RelativeSettings, Settings
+from posefusion_ros.settings.by_node import DECLARED, NODE_SETTINGS
 from posefusion_ros.settings.declaration import described
-from posefusion_ros.settings.nodes import CameraSettings, PairingSettings, SiteSettings
-from posefusion_ros.settings.robot import BridgeSettings, VisualizerSettings
-
-NODE_SETTINGS: dict[str, tuple[type[Settings], ...]] = {
-    "absolute_pose": (SiteSettings, CameraSettings, AbsoluteSettings),
-    "relative_pose": (SiteSettings, CameraSettings, RelativeSettings),
-    "fusion": (SiteSettings, FusionSettings, PairingSettings),
-    "robot_bridge": (BridgeSettings,),
-    "visualizer": (SiteSettings, CameraSettings, VisualizerSettings),
-}
-DECLARED = {declared.name: declared for groups in NODE_SETTINGS.values() for group in groups for declared in fields(group)}
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from posefusion_ros.settings.declaration import Settings, setting
 
 @dataclass(frozen=True)
 class SiteSettings(Settings):
-    site: str = setting("", "The Site folder that `posefusion map` made.")
+    site: str = setting("", "The folder that `posefusion map` made. absolute_pose needs it; the others use its models and map.")
     map_frame: str = setting("map", "The name of the Site's frame.")
 
     @property
@@ -35,7 +35,9 @@ class CameraSettings(Settings):
 
 @dataclass(frozen=True)
 class PairingSettings(Settings):
-    deadline: float = setting(0.015, "Seconds that fusion waits for the rest of a frame's inputs after the first.", (0.0, 1.0))
+    deadline: float = setting(
+        0.015, "Seconds that fusion waits for a frame's other inputs; raise it on a slow computer.", (0.0, 1.0)
+    )
     camera_timeout: float = setting(0.2, "Seconds without a frame after which wheel odometry sets the pace.", (0.02, 10.0))
 
 
