@@ -63,7 +63,10 @@ def test_relative_motion_has_the_right_direction_and_a_steady_scale(results, que
 
 def test_the_command_repeats_the_api_and_needs_no_reference_poses(results, site_path, query_drive, tmp_path):
     drive = shutil.copytree(query_drive, tmp_path / "drive", ignore=shutil.ignore_patterns("groundtruth.txt"))
-    assert main(["localize", str(site_path), str(drive), "--out", str(tmp_path / "poses.txt")]) == 0
+    command = ["localize", str(site_path), str(drive), "--out", str(tmp_path / "poses.txt")]
+    (tmp_path / "poses.txt").write_text("earlier")
+    assert main(command) == main([*command, "--overwrite", "--absolute-out", command[-1]]) == 1
+    assert (tmp_path / "poses.txt").read_text() == "earlier" and main([*command, "--overwrite"]) == 0
     expected = np.array([located.fused.fix.map_from_camera for located in results if located.fused.fix])
     assert read_trajectory(tmp_path / "poses.txt").poses == pytest.approx(expected, abs=1e-5)
 

@@ -43,12 +43,13 @@ def have_ended(processes):
 def test_a_looped_replay_writes_accurate_laps_and_its_figures(site_path, query_drive, tmp_path):
     drive = shutil.copytree(query_drive, tmp_path / "007 drive: é", ignore=shutil.ignore_patterns("groundtruth.txt"))
     (drive / "rgb.txt").write_text("".join((query_drive / "rgb.txt").read_text().splitlines(keepends=True)[:70]))
+    sorted((drive / "rgb").iterdir())[30].write_bytes(b"damaged")
     out, absolute, stats = tmp_path / "fused.txt", tmp_path / "absolute.txt", tmp_path / "stats.json"
     replay = start_replay(site_path, drive, "--out", out, "--absolute-out", absolute, "--stats", stats, "--loop-minutes", 0.09)
     nodes = nodes_of(replay)
     printed, complaints = replay.communicate()
     assert replay.returncode == 0, complaints
-    assert have_ended(nodes)
+    assert have_ended(nodes) and complaints.count("skipped the image") == 1
 
     figures, truth = json.loads(stats.read_text()), open_drive(query_drive)
     laps = sorted((tmp_path / "fused.txt.laps").iterdir())
@@ -85,3 +86,11 @@ def test_no_process_or_output_is_left_behind(site_path, query_drive, tmp_path, m
     wait_for(lambda: have_ended(nodes))
     assert replay.returncode and "Traceback" not in complaints and not (tmp_path / "poses.txt").exists()
     assert ("node ended with status -9" in complaints) == (ending == "a node dies")
+
+
+def test_the_demo(tmp_path):
+    ended = subprocess.run([sys.executable, "-m", "posefusion_ros", "demo", "--out", tmp_path], capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
+    fused = json.loads((tmp_path / "run-1/report/report.json").read_bytes())["trajectories"]["fused"]
+    assert fused["position_m"]["median"] < 0.01 and not fused["over_25cm"]
+    assert (tmp_path / "run-1/demo.jpg").stat().st_size > 20_000
