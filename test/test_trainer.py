@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import resource
 import subprocess
 import sys
 from dataclasses import replace
@@ -17,7 +18,7 @@ from toy_training import ToySettings, train_line
 
 from posefusion_ros.cli.main import main
 from posefusion_ros.cli.train import KINDS
-from posefusion_ros.errors import PosefusionError
+from posefusion_ros.errors import DiskFullError, PosefusionError
 from posefusion_ros.files import CONFIG
 from posefusion_ros.networks.model_file import Model, read_description, read_weights
 from posefusion_ros.settings.apr_training import AprTrainSettings
@@ -60,6 +61,20 @@ def test_a_diverged_run_leaves_the_good_model(fault, tmp_path):
     good = out.read_bytes()
     with pytest.raises(PosefusionError, match="diverged"):
         train_line(out, options={"overwrite": True}, **fault)
+    assert out.read_bytes() == good and list(tmp_path.iterdir()) == [out]
+
+
+@pytest.mark.parametrize("checkpoint_seconds", [0, 60])
+def test_a_full_disk_is_named_and_leaves_the_good_model(checkpoint_seconds, tmp_path, monkeypatch):
+    train_line(out := tmp_path / "line.pt")
+    good, limits = out.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    monkeypatch.setattr(fitting, "CHECKPOINT_SECONDS", checkpoint_seconds)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (500, limits[1]))
+    try:
+        with pytest.raises(DiskFullError):
+            train_line(out, options={"overwrite": True})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert out.read_bytes() == good and list(tmp_path.iterdir()) == [out]
 
 

@@ -1,120 +1,131 @@
-"""The default APR network. It picks among anchor poses and regresses the way from there.
+"""The default APR network. It says where in the site each cell of the image lies, and solves for the pose that fits.
 
-Regressing a position outright averages the places that look alike, and is slow to learn a large site.
+A pose that is regressed outright stays near those of the training route, and takes a turn for a shift. A cell's point is
+the same from wherever it is seen. It is a choice among anchors and then an offset, so look-alike spots are not averaged.
 """
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from posefusion_ros.apr.backbones import timm_backbone
-from posefusion_ros.apr.regressor import Estimate, Regressor
+from posefusion_ros.apr.backbones import Backbone
+from posefusion_ros.apr.regressor import Estimate, Regressor, Truth
+from posefusion_ros.apr.solver import Cells, Solver
 from posefusion_ros.geometry.camera import Camera
-from posefusion_ros.geometry.pose import Pose
 from posefusion_ros.networks.rotations import length
 from posefusion_ros.settings.apr_training import AprTrainSettings
 
-CHANNELS, UNITS = 64, 512
-TURN_WEIGHT = 0.25
-"""In telling anchors apart, a radian counts as this share of the scene's depth."""
+CELL = 16
+"""Pixels of the shrunk image."""
+UNITS = 256
+NEIGHBOURS = 8
+"""A point is a weighted mean of this many anchors around the likeliest."""
+FIRST_DEVIATIONS = (0.05, 0.2)
+"""Across a ray and along it, as shares of its range."""
+OUTPUT_GAIN, CLUSTERING_ROUNDS = 0.3, 5
+
+
+def cell_rays(camera: Camera, grid: tuple[int, int]) -> Tensor:
+    """To the middles of a grid's cells, on the plane z = 1: (rows, columns, 3)."""
+    rows, columns = (
+        (torch.arange(count) + 0.5) * side / count - 0.5 for count, side in zip(grid, (camera.height, camera.width), strict=True)
+    )
+    x, y = torch.meshgrid((columns - camera.cx) / camera.fx, (rows - camera.cy) / camera.fy, indexing="xy")
+    return torch.stack([x, y, torch.ones_like(x)], 2)
 
 
 class Anchored(Regressor):
-    positions: Tensor
-    rotations: Tensor
-    lever: Tensor
-    """Metres that a radian counts as."""
+    bearings: Tensor
+    anchors: Tensor
+    neighbours: Tensor
     spacing: Tensor
-    """Between neighbouring anchors, in metres."""
+    """From each anchor to its neighbours, in metres."""
+    typical_range: Tensor
 
     def __init__(self, settings: AprTrainSettings, camera: Camera) -> None:
         # Multiples of 32 suit every backbone's stride.
         sides = settings.image_width * camera.height / camera.width, settings.image_width
         super().__init__((max(64, 32 * round(sides[0] / 32)), 32 * round(sides[1] / 32)))
-        self.backbone = timm_backbone(settings.backbone, settings.weights, self.size)
-        layers = list(self.backbone.parameters())
-        for layer in layers[: round(settings.frozen_share * len(layers))]:
-            layer.requires_grad_(False)
+        self.grid = self.size[0] // CELL, self.size[1] // CELL
+        self.backbone = Backbone(settings.backbone, settings.weights, self.size)
+        # Finer levels keep their detail, as more channels.
+        self._folds = [max(1, CELL // stride) for stride in self.backbone.strides]
         with torch.no_grad():
-            _, cells, width = self.eval().encode(torch.rand(1, 1, *self.size))[0].shape
-        self.squeeze = nn.Linear(width, CHANNELS)
-        self.neck = nn.Sequential(nn.Linear(width + cells * CHANNELS, UNITS), nn.BatchNorm1d(UNITS), nn.ReLU())
-        self.choice, self.offset = nn.Linear(UNITS, settings.anchors), nn.Linear(UNITS, 3 + 6 + 2)
-        self.register_buffer("positions", torch.zeros(settings.anchors, 3))
-        self.register_buffer("rotations", torch.zeros(settings.anchors, 3, 3))
-        self.register_buffer("lever", torch.ones(()))
-        self.register_buffer("spacing", torch.ones(()))
+            width = self.eval()._features(torch.rand(1, 1, *self.size)).shape[1]
+        # Each cell sees little of the others. Given the whole image, it would lean on the poses that it was trained at.
+        self.own = nn.Conv2d(width, UNITS, 1)
+        self.around = nn.Sequential(nn.Conv2d(width, UNITS // 4, 1), nn.ReLU(), nn.Conv2d(UNITS // 4, UNITS, 3, padding=1))
+        self.neck = nn.Sequential(nn.BatchNorm2d(UNITS), nn.ReLU(), nn.Conv2d(UNITS, UNITS, 1), nn.BatchNorm2d(UNITS), nn.ReLU())
+        self.choice, self.rest = nn.Linear(UNITS, settings.anchors), nn.Linear(UNITS, 3 + 1 + 2)
+        self.solver = Solver(self.grid[0] * self.grid[1])
+        self.register_buffer("bearings", functional.normalize(cell_rays(camera, self.grid).flatten(0, 1)), persistent=False)
+        self.register_buffer("anchors", torch.zeros(settings.anchors, 3))
+        self.register_buffer("neighbours", torch.zeros(settings.anchors, min(NEIGHBOURS, settings.anchors), dtype=torch.long))
+        self.register_buffer("spacing", torch.ones(settings.anchors))
+        self.register_buffer("typical_range", torch.ones(()))
 
-    def settle(self, poses: Pose, depth: float) -> None:
-        super().settle(poses, depth)
-        self.lever.fill_(TURN_WEIGHT * depth)
-        positions = self.positions.new_tensor(poses[:, :3, 3] - self.origin.cpu().numpy())
-        rotations = self.rotations.new_tensor(poses[:, :3, :3])
-        # Each anchor is the pose farthest from those before it.
-        places, gaps = self._places(positions, rotations), positions.new_full((len(poses),), np.inf)
-        for index in range(len(self.positions)):
-            farthest = gaps.argmax()
-            self.positions[index], self.rotations[index] = positions[farthest], rotations[farthest]
-            gaps = gaps.minimum(length(places - places[farthest]))
-        self.spacing.copy_(gaps.max().clamp(min=0.02 * depth))
+    def settle(self, samples: Truth) -> None:
+        """The anchors are the k-means of the points."""
+        self.typical_range.copy_(length(samples.points - samples.position[:, None]).median())
+        points = samples.points.flatten(0, 1)
+        anchors = points[torch.randperm(len(points))[torch.arange(len(self.anchors)) % len(points)]]
+        for _ in range(CLUSTERING_ROUNDS):
+            nearest = torch.cat([torch.cdist(part, anchors).argmin(1) for part in points.split(4096)])
+            anchors = anchors.scatter_reduce(0, nearest[:, None].expand(-1, 3), points, "mean")
+        gaps, neighbours = torch.cdist(anchors, anchors).topk(self.neighbours.shape[1], largest=False)
+        self.anchors.copy_(anchors)
+        self.neighbours.copy_(neighbours)
+        self.spacing.copy_(gaps[:, :5].mean(1).clamp(min=0.01 * self.typical_range))
         self.choice.reset_parameters()
-        for parameter in self.offset.parameters():
+        for parameter in self.rest.parameters():
             nn.init.zeros_(parameter)
 
-    def encode(self, small: Tensor) -> list[Tensor]:
-        """Gives (batch, cells, channels). Each image is brought to one brightness and contrast."""
+    def _features(self, small: Tensor) -> Tensor:
+        """The backbone's last levels, side by side on the grid. Each image is brought to one brightness and contrast."""
         deviation, mean = torch.std_mean(small, (2, 3), keepdim=True)
-        features = self.backbone.forward_features((small - mean) / (deviation + 2))  # type: ignore[operator]
-        if features.dim() == 4 and getattr(self.backbone, "output_fmt", "NCHW") != "NHWC":
-            features = features.permute(0, 2, 3, 1)
-        return [features.flatten(1, -2)]
+        levels = self.backbone((small - mean) / (deviation + 2))
+        folded = [
+            functional.pixel_unshuffle(functional.interpolate(level, [fold * side for side in self.grid], mode="bilinear"), fold)
+            for level, fold in zip(levels, self._folds, strict=True)
+        ]
+        return torch.cat(folded, 1).contiguous(memory_format=torch.channels_last)
+
+    def encode(self, small: Tensor) -> list[Tensor]:
+        """For each cell: the anchors' scores; then its offset, and the logarithms of its range and two deviations."""
+        features = self._features(small)
+        cells = self.neck(self.own(features) + self.around(features)).flatten(2).mT
+        return [self.choice(cells), self.rest(cells)]
 
     def decode(self, features: list[Tensor]) -> Estimate:
-        scores, offsets = self._heads(features)
-        best = scores.argmax(1)
-        near = self._nearness(self.positions[best], self.rotations[best])
-        estimate = self._estimate(scores + near, offsets)
-        # Rival anchors elsewhere add to the doubt.
-        share = (scores.softmax(1) * (near / 4).exp()).sum(1, keepdim=True)
-        return estimate._replace(deviations=estimate.deviations / share)
+        chances = features[0].float().log_softmax(2)
+        estimate: Estimate = self.solver(self.bearings, self._cells(chances, features[1].float(), chances.argmax(2)))
+        return estimate
 
-    def loss(self, features: list[Tensor], position: Tensor, rotation: Tensor) -> Tensor:
-        """Laplace likelihoods: the deviations that the network states are also the weights of its two errors."""
-        scores, offsets = self._heads(features)
-        near = self._nearness(position, rotation)
+    def loss(self, features: list[Tensor], truth: Truth) -> Tensor:
+        """Laplace likelihoods: the deviations that the network states are also the weights of its errors."""
+        known, points = truth.points[..., 0].isfinite(), truth.points.nan_to_num()
+        chances = features[0].float().log_softmax(2)
+        closest = (torch.addmm(self.anchors.square().sum(1), points.flatten(0, 1), -2 * self.anchors.T)).min(1)[1].view_as(known)
+        nearest = self.neighbours[closest]
+        nearness = -2 * ((self.anchors[nearest] - points[:, :, None]) / self.spacing[closest][..., None, None]).square().sum(3)
+        right = chances.gather(2, nearest)
+        surprise = -(nearness.softmax(2) * right).sum(2)
         # The way is learnt from the anchor that the network prefers among the right ones.
-        best = (scores + near / 2).argmax(1)
-        estimate = self._estimate(scores + self._nearness(self.positions[best], self.rotations[best]), offsets)
-        errors = torch.stack([length(estimate.position - position), length((estimate.rotation - rotation).flatten(1))], 1)
-        errors = errors / errors.new_tensor([1, 2**0.5])
-        likelihood = (errors / estimate.deviations + estimate.deviations.log()).sum(1).mean()
-        return functional.cross_entropy(scores, (4 * near).softmax(1)) + likelihood
+        preferred = nearest.gather(2, (right + nearness / 4).argmax(2, keepdim=True))[..., 0]
+        cells = self._cells(chances, features[1].float(), preferred)
+        rays = points - truth.position[:, None]
+        ranges = length(rays)
+        misses = (cells.points - points) / ranges[..., None]
+        along = (misses * rays).sum(2) / ranges
+        across = length(misses - rays * (along / ranges)[..., None])
+        errors = torch.stack([across, along.abs() + (cells.ranges / ranges).log().abs()], 2)
+        # The error across the ray has two dimensions, and so twice the weight.
+        likelihood = (errors / cells.deviations + cells.deviations.log()) @ errors.new_tensor([1, 0.5])
+        return (surprise + likelihood)[known].mean()
 
-    def _heads(self, features: list[Tensor]) -> tuple[Tensor, Tensor]:
-        cells = features[0].float()
-        embedding = self.neck(torch.cat([cells.mean(1), self.squeeze(cells).flatten(1)], 1))
-        return self.choice(embedding), 0.1 * self.offset(embedding)
-
-    def _places(self, position: Tensor, rotation: Tensor) -> Tensor:
-        return torch.cat([position, self.lever * rotation[:, :, 2]], 1)
-
-    def _nearness(self, position: Tensor, rotation: Tensor) -> Tensor:
-        """The logarithm of a bell around each pose, at every anchor."""
-        gaps = self._places(position, rotation)[:, None] - self._places(self.positions, self.rotations)
-        return -(gaps / self.spacing).square().sum(2) / 8
-
-    def _estimate(self, scores: Tensor, offsets: Tensor) -> Estimate:
-        weights = scores.softmax(1)
-        start = orthonormal((weights @ self.rotations.flatten(1)).unflatten(1, (3, 3)))
-        shift = self.spacing * (start @ offsets[:, :3, None])[..., 0]
-        rotation = orthonormal(start[..., :2] + start @ offsets[:, 3:9].unflatten(1, (3, 2)))
-        deviations = torch.stack([self.spacing * offsets[:, 9].exp(), 0.2 * offsets[:, 10].exp()], 1)
-        return Estimate(weights @ self.positions + shift, rotation, deviations)
-
-
-def orthonormal(columns: Tensor) -> Tensor:
-    """The rotation given by a matrix's first two columns. Unlike a quaternion, these six numbers have no sign to choose."""
-    x = functional.normalize(columns[..., 0])
-    z = functional.normalize(torch.linalg.cross(x, columns[..., 1]))
-    return torch.stack([x, torch.linalg.cross(z, x), z], 2)
+    def _cells(self, chances: Tensor, rest: Tensor, anchor: Tensor) -> Cells:
+        group, rest = self.neighbours[anchor], OUTPUT_GAIN * rest
+        shares = chances.gather(2, group)
+        points = (shares.softmax(2)[..., None] * self.anchors[group]).sum(2) + self.spacing[anchor][..., None] * rest[..., :3]
+        deviations = torch.stack([first * rest[..., 4 + index].exp() for index, first in enumerate(FIRST_DEVIATIONS)], 2)
+        return Cells(points, self.typical_range * rest[..., 3].exp(), deviations, shares.exp().sum(2))

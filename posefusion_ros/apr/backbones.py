@@ -4,28 +4,52 @@ import logging
 import pickle
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.extras import import_extra
 
+LEVELS = 3
+PRETRAINED, SMALL = "mobilenetv3_small_100.lamb_in1k", "test_resnet"
+"""What `auto` means. From random weights, a ResNet of four thin blocks learns far more in the same time."""
 
-def timm_backbone(name: str, weights: str, size: tuple[int, int]) -> nn.Module:
-    """Takes one channel of `size`, and gives a feature map or tokens."""
-    timm = import_extra("timm", "train")
-    if not timm.is_model(name):
-        raise PosefusionError(f"timm has no model named {name!r}; choose one of timm.list_models(pretrained=True)")
 
-    def build(pretrained: bool, file: str | None) -> nn.Module:
-        options = {"in_chans": 1, "num_classes": 0, "pretrained_cfg_overlay": {"file": file} if file else None}
-        # Transformers are built for one size of image.
-        fixed = timm.get_pretrained_cfg(name).fixed_input_size
-        backbone: nn.Module = timm.create_model(name, pretrained, **options, **({"img_size": size} if fixed else {}))
-        return backbone
+class Backbone(nn.Module):
+    """Any timm model with feature maps. It takes one channel of `size`, and gives its last LEVELS."""
 
-    return _with_weights(build, name, weights)
+    def __init__(self, name: str, weights: str, size: tuple[int, int]) -> None:
+        super().__init__()
+        timm = import_extra("timm", "train")
+        if name != "auto" and not timm.is_model(name):
+            raise PosefusionError(f"timm has no model named {name!r}; choose one of timm.list_models(pretrained=True)")
+        # It warns that the weights of the classifier go unused.
+        logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
+
+        def build(pretrained: bool, file: str | None) -> nn.Module:
+            self.name, self.pretrained = (PRETRAINED if pretrained else SMALL) if name == "auto" else name, pretrained
+            options = {"in_chans": 1, "pretrained_cfg_overlay": {"file": file} if file else None}
+            # Transformers are built for one size of image.
+            if timm.get_pretrained_cfg(self.name).fixed_input_size:
+                options["img_size"] = size
+            if file:  # For features alone, timm would accept the weights of any other network and load none of them.
+                timm.create_model(self.name, pretrained, num_classes=0, **options)
+            network: nn.Module = timm.create_model(self.name, pretrained, features_only=True, **options)
+            return network
+
+        self.network: Any = _with_weights(build, PRETRAINED if name == "auto" else name, weights)
+        self.strides: list[int] = self.network.feature_info.reduction()[-LEVELS:]
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        channels_last = getattr(self.network, "output_fmt", "NCHW") == "NHWC"
+        return [level.permute(0, 3, 1, 2) if channels_last else level for level in self.network(images)[-LEVELS:]]
+
+    def freeze(self, share: float) -> None:
+        layers = list(self.parameters())
+        for layer in layers[: round(share * len(layers))]:
+            layer.requires_grad_(False)
 
 
 def googlenet(weights: str, auxiliary: bool) -> nn.Module:
@@ -33,7 +57,7 @@ def googlenet(weights: str, auxiliary: bool) -> nn.Module:
     models = import_extra("torchvision.models", "train")
 
     def build(pretrained: bool, file: str | None) -> nn.Module:
-        network: nn.Module = models.GoogLeNet(init_weights=False)
+        network: nn.Module = models.GoogLeNet(init_weights=False, dropout=0.0, dropout_aux=0.0)
         if pretrained:
             fetch = models.GoogLeNet_Weights.IMAGENET1K_V1.get_state_dict
             network.load_state_dict(torch.load(file, "cpu", weights_only=True) if file else fetch(check_hash=True))

@@ -1,4 +1,4 @@
-"""The absolute estimator that regresses a pose, and publishes it once the model's stored views confirm it."""
+"""The absolute estimator that regresses a pose. A network answers for any image, so the model's own map must confirm it."""
 
 import logging
 from collections import deque
@@ -7,109 +7,86 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from posefusion_ros.apr.views import Agreement, Views, extract_quickly
+from posefusion_ros.apr.stored_map import StoredMap
+from posefusion_ros.apr.stored_views import StoredViews
 from posefusion_ros.apr.warping import as_seen_by
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.estimates import Fix
 from posefusion_ros.files import site_model_path
 from posefusion_ros.geometry.camera import Camera
-from posefusion_ros.geometry.pose import Array, Pose, deviations, invert, make_pose, separation, to_step
+from posefusion_ros.geometry.pose import Pose, make_pose, separation
 from posefusion_ros.geometry.resection import Belief
+from posefusion_ros.mapping.site import site_from_arrays
 from posefusion_ros.networks.model_file import Model, read_arrays
 from posefusion_ros.relative.flow import Flow
-from posefusion_ros.settings.apr import AprSettings
+from posefusion_ros.settings import AbsoluteSettings
 from posefusion_ros.settings.apr_training import DEFAULT_MODEL
 
-MIN_MATCHES, MIN_SHARE = 25, 0.45
-FIRST_MATCHES, FIRST_SHARE, FIRST_SHARE_OF_FEATURES = 40, 0.82, 0.28
-MAX_GAP_SECONDS = 3.0
-MAX_DEVIATIONS = (0.12, np.radians(1.5))
-"""Of the pose that the stored views give, in metres and radians."""
-MAX_RELATIVE_DEVIATION = 0.03
-"""The same as a share of the scene's depth, which binds at a desk."""
 MAX_CHECKED_ERRORS = (0.2, np.radians(8))
-HINT_SECONDS = 10.0
 FRAMES_BEFORE_WARNING = 100
 
 
 class AprLocalizer:
-    def __init__(self, site: Path, settings: AprSettings) -> None:
+    def __init__(self, site: Path, settings: AbsoluteSettings) -> None:
         path = Path(settings.apr_model) if settings.apr_model else site_model_path(site, "apr")
         if not settings.apr_model and not path.exists():
             raise PosefusionError(f"{site} has no APR model; run `posefusion train apr DRIVE --site {site}`")
-        self._model, self._views = Model(path, "apr", settings.device), Views(**read_arrays(path))
+        self._model, arrays = Model(path, "apr", settings.device), read_arrays(path)
         described = self._model.description
-        self._camera = Camera(*described["camera"])
-        self._images: deque[Array] = deque(maxlen=described["window"])
+        self._camera, self._window = Camera(*described["camera"]), described["window"]
         usual = "refined" if described["model"] == DEFAULT_MODEL else "checked"
         self._output = usual if settings.apr_output == "auto" else settings.apr_output
-        self._limits = np.minimum(MAX_DEVIATIONS, (MAX_RELATIVE_DEVIATION * float(self._views.depth), np.inf))
+        self._witness = (
+            StoredViews(arrays, self._guesses)
+            if described["version"] == 1
+            else StoredMap(site_from_arrays(arrays), settings, self._guesses)
+        )
+        self._flows: deque[Flow] = deque(maxlen=self._window)
+        self._regressed: list[Belief] | None = None
         self._frames = self._published = 0
-        self.forget()
 
     def forget(self) -> None:
-        self._images.clear()
-        self._hint: Pose | None = None
-        self._last: Pose | None = None
-        self._hint_age = self._last_age = 0.0
+        self._flows.clear()
+        self._witness.forget()
 
     def suggest(self, map_from_camera: Pose) -> None:
-        """For a while, also try the stored views near this pose. The image must still agree."""
-        self.forget()
-        self._hint = map_from_camera
+        """For a while, also look near this pose. The image must still agree."""
+        self._flows.clear()
+        self._witness.suggest(map_from_camera)
 
     def locate(self, flow: Flow) -> Fix | None:
-        self._hint_age += min(flow.interval, 1.0)
-        self._last_age += np.inf if flow.broken else flow.interval
-        fix = self._vouched_for(flow, self.regress(flow))
+        self._flows.extend([flow] * (self._window if flow.broken or not self._flows else 1))
+        self._regressed = None
+        fix = self._output_for(flow)
         self._frames, self._published = self._frames + 1, self._published + (fix is not None)
         if self._frames == FRAMES_BEFORE_WARNING and not self._published:
             logging.warning(
-                f"APR has withheld its first {self._frames} poses, as the model's stored views do not confirm them; "
+                f"APR has withheld its first {self._frames} poses, as the model's map does not confirm them; "
                 "if this is its site, train it for more steps, or see the apr_output setting"
             )
         return fix
 
-    def _vouched_for(self, flow: Flow, regressed: Belief) -> Fix | None:
-        if not (np.isfinite(regressed.map_from_camera).all() and np.isfinite(regressed.covariance).all()):
-            return None
+    def _output_for(self, flow: Flow) -> Fix | None:
         if self._output == "raw":
-            return Fix(flow.stamp, regressed.map_from_camera, regressed.covariance)
-        if not (confirmed := self._confirm(flow, regressed.map_from_camera)):
-            return None
-        pose, covariance, camera = confirmed.belief.map_from_camera, confirmed.belief.covariance, flow.camera
-        if self._output == "checked":
-            errors = np.linalg.norm(to_step(invert(regressed.map_from_camera) @ pose).reshape(2, 3), axis=1)
-            if (errors > MAX_CHECKED_ERRORS).any():
-                return None
-            pose, covariance = regressed.map_from_camera, covariance + np.diag(np.repeat(errors**2 / 3, 3))
-        return Fix(flow.stamp, pose, covariance, confirmed.seen * (camera.fx, camera.fy) + (camera.cx, camera.cy))
-
-    def regress(self, flow: Flow) -> Belief:
-        """The network's own answer."""
-        if flow.broken:
-            self._images.clear()
-        image = as_seen_by(self._camera, flow.camera, flow.image)
-        self._images.extend([image] * (1 if self._images else self._model.description["window"]))
-        position, rotation, spread = (output[0].numpy() for output in self._model(torch.from_numpy(np.array([self._images]))))
-        return Belief.within(make_pose(rotation, position), *(spread / 3**0.5).tolist())
-
-    def _confirm(self, flow: Flow, regressed: Pose) -> Agreement | None:
-        hints = [self._hint] if self._hint is not None and self._hint_age < HINT_SECONDS else []
-        features = extract_quickly(flow.camera, flow.image)
-        for guess in [regressed, *hints]:
-            found = self._views.agreement(features, guess)
-            if found and self._convinces(found, len(features.seen)):
-                self._last, self._last_age = found.belief.map_from_camera, 0.0
-                return found
+            return next((Fix(flow.stamp, own.map_from_camera, own.covariance) for own in self._regress()), None)
+        confirmed = self._witness.locate(flow)
+        if confirmed is None or self._output == "refined":
+            return confirmed
+        for own in self._regress():
+            errors = np.array(separation(own.map_from_camera, confirmed.map_from_camera))
+            if (errors <= MAX_CHECKED_ERRORS).all():
+                covariance = confirmed.covariance + np.diag(np.repeat(errors**2 / 3, 3))
+                return Fix(flow.stamp, own.map_from_camera, covariance, confirmed.inliers)
         return None
 
-    def _convinces(self, found: Agreement, features: int) -> bool:
-        """A hall of the same build passes the lower bar, so that serves only to follow on from a confirmed pose."""
-        if len(found.seen) < MIN_MATCHES or found.share < MIN_SHARE or (deviations(found.belief.covariance) > self._limits).any():
-            return False
-        if self._last is not None and self._last_age < MAX_GAP_SECONDS:
-            metres, radians = separation(self._last, found.belief.map_from_camera)
-            if metres < 0.25 + 1.5 * self._last_age and radians < 0.1 + 3 * self._last_age:
-                return True
-        return found.share >= FIRST_SHARE and len(found.seen) >= max(FIRST_MATCHES, FIRST_SHARE_OF_FEATURES * features)
+    def _guesses(self) -> list[Pose]:
+        return [own.map_from_camera for own in self._regress()]
+
+    def _regress(self) -> list[Belief]:
+        """The network's answer for this frame, unless that is not finite. It runs only if asked, and then once."""
+        if self._regressed is None:
+            images = np.array([[as_seen_by(self._camera, flow.camera, flow.image) for flow in self._flows]])
+            position, rotation, spread = outputs = [output[0].numpy() for output in self._model(torch.from_numpy(images))]
+            finite = all(np.isfinite(output).all() for output in outputs)
+            self._regressed = [Belief.within(make_pose(rotation, position), *(spread / 3**0.5).tolist())] if finite else []
+        return self._regressed

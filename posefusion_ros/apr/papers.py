@@ -1,21 +1,24 @@
 """PoseNet, with the time distribution of Ott et al. and the whole view and LSTMs of Li et al."""
 
+from typing import Any
+
 import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
 from torch.nn import functional
 
 from posefusion_ros.apr.backbones import googlenet
-from posefusion_ros.apr.regressor import Estimate, Regressor
+from posefusion_ros.apr.regressor import Estimate, Regressor, Truth
 from posefusion_ros.geometry.camera import Camera
-from posefusion_ros.geometry.pose import Pose
 from posefusion_ros.networks.rotations import length
 from posefusion_ros.settings.apr_training import AprTrainSettings
 
 SIDE, SIDE_BEFORE_CROP = 224, 256
 FEATURES, UNITS, LSTM_UNITS = 1024, 2048, 256
 GRID = (32, 64)
-SIDE_BRANCH_WEIGHT = 0.3
+SIDE_BRANCH_WEIGHT, DROPOUT = 0.3, 0.2
+FEATURE_MEAN = 0.4
+"""Of a rectified unit normal. Left in, it dwarfs what tells one image from another, and no position is learnt for long."""
 
 
 class FourWayLstm(nn.Module):
@@ -36,7 +39,12 @@ class FourWayLstm(nn.Module):
 
 
 class PoseNet(Regressor):
+    """The buffers change how fast it learns, and not what it can: each could be folded into a linear layer."""
+
     mean_quaternion: Tensor
+    feature_mean: Tensor
+    unit: Tensor
+    """Of the regressed position, in metres."""
 
     def __init__(self, settings: AprTrainSettings, camera: Camera) -> None:
         whole_view, with_lstm = settings.model in ("vnlstm", "bv-posenet"), settings.model in ("vnlstm", "lstm-posenet")
@@ -51,14 +59,21 @@ class PoseNet(Regressor):
         widths = [4 * LSTM_UNITS if with_lstm else UNITS] + ([] if self.distributed else [FEATURES] * 2)
         self.regressors = nn.ModuleList(nn.Linear(width, 7) for width in widths)
         self.register_buffer("mean_quaternion", torch.zeros(4))
+        self.register_buffer("feature_mean", torch.zeros(()))
+        self.register_buffer("unit", torch.ones(()))
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], *rest: Any) -> None:
+        # Model format 1 had neither.
+        super()._load_from_state_dict({"feature_mean": torch.zeros(()), "unit": torch.ones(())} | state, *rest)
 
     def shrink(self, images: Tensor) -> Tensor:
         top, left = ((side - SIDE) // 2 for side in self.size)
         return super().shrink(images)[..., top : top + SIDE, left : left + SIDE]
 
-    def settle(self, poses: Pose, depth: float) -> None:
-        super().settle(poses, depth)
-        self.mean_quaternion.copy_(torch.from_numpy(Rotation.from_matrix(poses[:, :3, :3]).mean().as_quat()))
+    def settle(self, samples: Truth) -> None:
+        self.feature_mean.fill_(FEATURE_MEAN)
+        self.unit.copy_(length(samples.position).median().clamp(min=1))
+        self.mean_quaternion.copy_(torch.from_numpy(Rotation.from_matrix(samples.rotation.cpu().numpy()).mean().as_quat()))
         for name, parameter in self.regressors.named_parameters():
             nn.init.normal_(parameter, std=0.001 * name.endswith("weight"))
 
@@ -68,15 +83,17 @@ class PoseNet(Regressor):
         return [output.reshape(small.shape[0], -1) for output in ([outputs] if isinstance(outputs, Tensor) else outputs)]
 
     def _regress(self, features: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
-        vectors = [self.neck(features[0].float()), *(side.float() for side in features[1:])]
+        centred = functional.dropout(features[0].float() - self.feature_mean, DROPOUT, self.training)
+        vectors = [self.neck(centred), *(side.float() for side in features[1:])]
         outputs = [regressor(vector) for regressor, vector in zip(self.regressors, vectors, strict=False)]
-        return [(output[:, :3], output[:, 3:] + self.mean_quaternion) for output in outputs]
+        return [(self.unit * output[:, :3], output[:, 3:] + self.mean_quaternion) for output in outputs]
 
     def decode(self, features: list[Tensor]) -> Estimate:
         position, quaternion = self._regress(features[:1])[0]
         return Estimate(position, quaternion_matrix(functional.normalize(quaternion)), position[:, :2] * 0 + 1)
 
-    def loss(self, features: list[Tensor], position: Tensor, rotation: Tensor) -> Tensor:
+    def loss(self, features: list[Tensor], truth: Truth) -> Tensor:
+        position, rotation, _ = truth
         quaternion = position.new_tensor(Rotation.from_matrix(rotation.cpu().numpy()).as_quat())
         quaternion = torch.where((quaternion @ self.mean_quaternion)[:, None] < 0, -quaternion, quaternion)
         power = 2 if self.distributed else 1

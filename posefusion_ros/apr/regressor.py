@@ -6,8 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from posefusion_ros.geometry.pose import Pose
-
 
 class Estimate(NamedTuple):
     position: Tensor
@@ -15,6 +13,15 @@ class Estimate(NamedTuple):
     rotation: Tensor
     deviations: Tensor
     """Metres and radians, up to the network's `calibration`."""
+
+
+class Truth(NamedTuple):
+    """Of a batch of images. Places are from the network's `origin`."""
+
+    position: Tensor
+    rotation: Tensor
+    points: Tensor
+    """For each cell of the network's grid, if it has one. NaN where the view is made up."""
 
 
 class Regressor(nn.Module):
@@ -40,9 +47,9 @@ class Regressor(nn.Module):
     def shrink(self, images: Tensor) -> Tensor:
         return functional.interpolate(images.float(), self.size, mode="bilinear", antialias=True)
 
-    def settle(self, poses: Pose, depth: float) -> None:
-        """Forget any other site, and take up the one where the camera had these poses and saw things `depth` away."""
-        self.origin.copy_(torch.from_numpy(poses[:, :3, 3].mean(0)))
+    def settle(self, samples: Truth) -> None:
+        """Forget any other site, and take up the one of these samples."""
+        raise NotImplementedError
 
     def encode(self, small: Tensor) -> list[Tensor]:
         raise NotImplementedError
@@ -50,5 +57,5 @@ class Regressor(nn.Module):
     def decode(self, features: list[Tensor]) -> Estimate:
         raise NotImplementedError
 
-    def loss(self, features: list[Tensor], position: Tensor, rotation: Tensor) -> Tensor:
+    def loss(self, features: list[Tensor], truth: Truth) -> Tensor:
         raise NotImplementedError

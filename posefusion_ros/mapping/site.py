@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -86,6 +87,9 @@ class Site:
 
     def save(self, folder: Path) -> None:
         """Write a new folder. Inside `files.staged` it appears whole or not at all."""
+        write_arrays(folder, self.arrays())
+
+    def arrays(self) -> dict[str, Any]:
         # Offsets from an origin keep float32 exact to a fraction of a millimetre, even in UTM coordinates.
         origin = self.keyframes[:, :3, 3].mean(0)
         arrays = {
@@ -106,7 +110,7 @@ class Site:
         for name, seen in (("features_seen", self.features_seen), ("patches_seen", self.patches_seen)):
             arrays[name] = np.diff(seen.sorted_indices().indices, prepend=np.int32(0))
             arrays[f"{name}_starts"] = seen.indptr
-        write_arrays(folder, {name: array for name, array in arrays.items() if array is not None})
+        return {name: array for name, array in arrays.items() if array is not None}
 
 
 def view_coordinates(poses: Pose, depth: float) -> Array:
@@ -117,12 +121,12 @@ def view_coordinates(poses: Pose, depth: float) -> Array:
 def load_site(folder: Path) -> Site:
     stored = read_arrays(folder)
     try:
-        return _from_arrays(stored)
+        return site_from_arrays(stored)
     except (KeyError, ValueError, TypeError) as error:
         raise PosefusionError(f"the arrays of {folder / ARRAYS} do not make a Site ({error}); {MEND}") from error
 
 
-def _from_arrays(stored: dict[str, Array]) -> Site:
+def site_from_arrays(stored: dict[str, Array]) -> Site:
     for names in (("feature_points", "descriptors"), ("patch_points", "patch_axes", "patch_spreads")):
         if len({len(stored[name]) for name in names}) > 1:
             raise ValueError(f"{' and '.join(names)} differ in length")

@@ -21,7 +21,8 @@ from posefusion_ros.errors import PosefusionError
 from posefusion_ros.files import MODELS, site_model_path
 from posefusion_ros.geometry.pose import Array
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""In format 1, an APR model held training views in place of a map."""
 DESCRIPTION, WEIGHTS, ARRAYS = "model.json", "weights.npz", "arrays.npz"
 
 
@@ -60,12 +61,13 @@ def save_model(
         WEIGHTS: _packed({name: value.cpu().numpy() for name, value in network.state_dict().items()}),
         **({ARRAYS: _packed(arrays)} if arrays else {}),
     }
+    archive = io.BytesIO()  # Given a file, torch would report a full disk as a RuntimeError.
     with _deprecation_hidden():
         # The trainer compares the reloaded file with the network, which catches what these warn of.
         warnings.simplefilter("ignore", torch.jit.TracerWarning)
         script = _trace.trace(network, tuple(trace_on), check_trace=False) if trace_on else _script.script(network)
-        _serialization.save(_freeze.freeze(script.eval()) if frozen else script, path, extras)
-    _strip_source_paths(path)
+        _serialization.save(_freeze.freeze(script.eval()) if frozen else script, archive, extras)
+    _write_without_source_paths(archive, path)
 
 
 def _packed(arrays: dict[str, Any]) -> bytes:
@@ -73,9 +75,9 @@ def _packed(arrays: dict[str, Any]) -> bytes:
     return packed.getvalue()
 
 
-def _strip_source_paths(path: Path) -> None:
+def _write_without_source_paths(archive: io.BytesIO, path: Path) -> None:
     """TorchScript's debug records name the files of the machine that trained the model."""
-    with zipfile.ZipFile(io.BytesIO(path.read_bytes())) as full, zipfile.ZipFile(path, "w") as stripped:
+    with zipfile.ZipFile(archive) as full, zipfile.ZipFile(path, "w") as stripped:
         for member in full.infolist():
             if not member.filename.endswith(".debug_pkl"):
                 stripped.writestr(member, full.read(member))
@@ -89,7 +91,7 @@ def _damage_named(path: Path) -> Iterator[None]:
         yield
     except PermissionError:
         raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, ValueError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError) as error:
         raise PosefusionError(f"{path} is damaged or is not a model; copy it again or run `posefusion train`") from error
 
 
@@ -102,7 +104,8 @@ def _read_extra(path: Path, name: str) -> bytes:
 def read_description(path: Path, kind: str | None = None) -> dict[str, Any]:
     with _damage_named(path):
         description: dict[str, Any] = json.loads(_read_extra(path, DESCRIPTION))
-    if description["version"] > FORMAT_VERSION:
+        newer = description["version"] > FORMAT_VERSION
+    if newer:
         raise PosefusionError(
             f"{path} has model format {description['version']}, and this release reads up to {FORMAT_VERSION}; "
             "upgrade posefusion_ros"

@@ -10,7 +10,7 @@ class AprSettings(DeviceSettings):
     apr_model: str = setting("", "APR model file; empty takes the Site's own.")
     apr_output: str = setting(
         "auto",
-        "APR poses: refined against the model's stored views, only checked against them, or raw, which may be far off. "
+        "APR poses: refined against the map in the model, only checked against it, or raw, which may be far off. "
         "auto refines the default network's and checks those of the papers' networks.",
         choices=("auto", "refined", "checked", "raw"),
     )

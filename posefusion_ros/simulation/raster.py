@@ -9,13 +9,10 @@ from typing import Any
 import numpy as np
 from numpy import float32, int32, uint32, uint64
 
-from posefusion_ros.errors import PosefusionError
+from posefusion_ros.extras import import_extra
 from posefusion_ros.geometry.pose import Array
 
-try:
-    from numba import njit
-except ImportError as error:
-    raise PosefusionError(f"the simulator needs numba ({error}); run: pip install numba") from None
+njit = import_extra("numba", "sim").njit
 
 Scalar = Any
 """A 32-bit number in compiled code."""

@@ -2,10 +2,7 @@
 
 import heapq
 import logging
-import os
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,10 +24,10 @@ from posefusion_ros.simulation import bag_messages
 from posefusion_ros.simulation.bag_messages import Record
 from posefusion_ros.simulation.drive import SimulatedDrive
 from posefusion_ros.simulation.scenario import BagSettings
+from posefusion_ros.threads import ahead
 
 T = TypeVar("T")
 JPEG_QUALITY = 95
-MOST_THREADS = 8
 log = logging.getLogger(__name__)
 
 
@@ -96,11 +93,4 @@ def _each_frame(drive: Drive, encode: Callable[[Frame], T]) -> Iterator[tuple[in
         return frame.stamp, encode(frame)
 
     sources = drive.stamps().tolist() if isinstance(drive, SimulatedDrive) else drive.frames()
-    threads = min(MOST_THREADS, os.cpu_count() or 1)
-    ahead: deque[Future[tuple[int, T]]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for source in tqdm(sources, "Writing", len(drive), unit="frame", disable=None, leave=False):
-            ahead.append(pool.submit(work, source))
-            if len(ahead) > 2 * threads:
-                yield ahead.popleft().result()
-        yield from (future.result() for future in ahead)
+    yield from tqdm(ahead(work, sources), "Writing", len(drive), unit="frame", disable=None, leave=False)

@@ -1,5 +1,6 @@
 """The optimization loop that all networks share."""
 
+import io
 import logging
 import pickle
 import time
@@ -25,9 +26,10 @@ OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "nadam": partial(torch.optim.NAdam, foreach=True),
     "sgd": partial(torch.optim.SGD, momentum=0.9, fused=True),
 }
-WARM_UP_STEPS = 20
+WARM_UP_STEPS, LAST_RATE_SHARE = 20, 0.02
 CHECKPOINT_SECONDS = 60.0
-MAX_BAD_STEPS_IN_A_ROW = 50
+MAX_BAD_STEP_SHARE, MAX_BAD_STEPS_IN_A_ROW = 0.1, 50
+STEPS_IN_MEAN_LOSS = 50
 MAX_RISE, MAX_RISE_WHEN_REPLACING = 9.0, 0.25
 """Of the loss over a run, as a share of the first. A few trial steps often raise it; they must not replace a model."""
 Curve = Callable[[str, float, int], object]
@@ -70,12 +72,12 @@ class Fitting:
         with tqdm(None, "Training", steps, initial=progress.step, unit=" steps", disable=bool(team.rank()) or None) as bar:
             while progress.step < steps:
                 self._step()
+                # True at evenly spaced steps, the last among them.
                 if progress.step * self._settings.validations % steps < self._settings.validations:
                     self._validate()
                     bar.set_postfix_str(f"loss {progress.loss:.4g}, validation {progress.validation:.4g}", refresh=False)
                 if time.monotonic() - saved_at >= CHECKPOINT_SECONDS and not team.rank():
-                    with staged(self._checkpoint, overwrite=True) as draft:
-                        torch.save(self._state(), draft)
+                    self._write_checkpoint()
                     saved_at = time.monotonic()
                 bar.update()
         self._conclude()
@@ -87,7 +89,7 @@ class Fitting:
         torch.manual_seed(int(self._job.random.integers(2**63)))
         rate = settings.learning_rate or self._task.learning_rate
         if settings.schedule == "linear":
-            rate *= min((progress.step + 1) / WARM_UP_STEPS, 1.02 - progress.step / settings.steps)
+            rate *= min((progress.step + 1) / WARM_UP_STEPS, 1 + LAST_RATE_SHARE - progress.step / settings.steps)
         self._optimizer.param_groups[0]["lr"] = rate
         self._optimizer.zero_grad()
         self._task.network.train()
@@ -103,7 +105,7 @@ class Fitting:
         else:
             progress.bad_steps, self._bad_in_a_row = progress.bad_steps + 1, self._bad_in_a_row + 1
             # The scaler finds its range by overflowing a few times.
-            allowed = 0.1 * settings.steps + 16 * self._scaler.is_enabled()
+            allowed = MAX_BAD_STEP_SHARE * settings.steps + 16 * self._scaler.is_enabled()
             if progress.bad_steps > allowed or self._bad_in_a_row > MAX_BAD_STEPS_IN_A_ROW:
                 raise self._diverged("its gradients are not finite")
         self._scaler.update()
@@ -111,9 +113,9 @@ class Fitting:
     def _record(self, loss: float, rate: float) -> None:
         progress, self._bad_in_a_row = self._progress, 0
         good_steps = progress.step - progress.bad_steps
-        progress.loss = loss if good_steps == 1 else progress.loss + (loss - progress.loss) / min(good_steps, 50)
         if good_steps == 1:
-            progress.first_loss = loss
+            progress.first_loss = progress.loss = loss
+        progress.loss += (loss - progress.loss) / min(good_steps, STEPS_IN_MEAN_LOSS)
         self._curve("loss/training", loss, progress.step)
         self._curve("learning_rate", rate, progress.step)
 
@@ -160,6 +162,12 @@ class Fitting:
         if state["scaler"]:
             self._scaler.load_state_dict(state["scaler"])
         self._progress = Progress(**state["progress"])
+
+    def _write_checkpoint(self) -> None:
+        # Given a file, torch would report a full disk as a RuntimeError.
+        torch.save(self._state(), state := io.BytesIO())
+        with staged(self._checkpoint, overwrite=True) as draft:
+            draft.write_bytes(state.getbuffer())
 
     def _read_checkpoint(self) -> dict[str, Any] | None:
         if team.rank() or not self._checkpoint.exists():
