@@ -71,13 +71,44 @@ fusion:
     timesteps: [3, 6, 10, 15, 25]
     units: [3, 5, 10, 20, 50]
     steps: 7500
-  networks:
-    model: [fcn, tcn, resnet, rescnn, inceptiontime, xceptiontime, omniscalecnn, lstm-fcn, gru-fcn, mlstm-fcn,
-            tst, tsit, tsperceiver, tssequencerplus, mwdn, xcm, gmlp]
+  # The 17 comparison networks, grouped by the sizes that they have.
+  fixed sizes:
+    model: [resnet, rescnn, omniscalecnn]
     head: paper
-    timesteps: [10, 15, 25]
+    timesteps: [5, 10, 15, 25]
+    steps: 7500
+  by filters:
+    model: [fcn, xceptiontime, xcm]
+    head: paper
+    timesteps: [5, 10, 15, 25]
     units: [16, 32, 64, 128]
-    layers: [2, 3, 4]
+    steps: 7500
+  by filters and depth:
+    model: [tcn, inceptiontime]
+    head: paper
+    timesteps: [5, 10, 15, 25]
+    units: [16, 32, 64, 128]
+    layers: [3, 4, 5, 6]
+    steps: 7500
+  wavelets:
+    model: [mwdn]
+    head: paper
+    timesteps: [8, 10, 15, 25]  # It halves its window three times.
+    units: [16, 32, 64, 128]
+    layers: [3, 4, 5, 6]
+    steps: 7500
+  with cells:
+    model: [lstm-fcn, gru-fcn, mlstm-fcn]
+    head: paper
+    timesteps: [5, 10, 15, 25]
+    units: [3, 5, 10]
+    steps: 7500
+  by width and layers:
+    model: [tst, tsit, tsperceiver, tssequencerplus, gmlp]
+    head: paper
+    timesteps: [5, 10, 15, 25]
+    units: [32, 64, 128, 256]
+    layers: [2, 3, 4, 5]
     steps: 7500
 
 studies:
@@ -112,7 +143,7 @@ studies:
     test: test 6 walls
     absolute: SfM
     relative: RPR pre-trained
-    fusion: networks
+    fusion: [PGO, TRNN, fixed sizes, by filters, by filters and depth, wavelets, with cells, by width and layers]
     seeds: 0
     rows: [fusion.model, fusion.timesteps]
     columns: [fusion.layers, fusion.units]
@@ -121,7 +152,7 @@ studies:
     test: test 7 calm walk
     absolute: SfM
     relative: RPR pre-trained
-    fusion: networks
+    fusion: [PGO, TRNN, fixed sizes, by filters, by filters and depth, wavelets, with cells, by width and layers]
     seeds: 0
     rows: [fusion.model, fusion.timesteps]
     columns: [fusion.layers, fusion.units]

@@ -22,6 +22,8 @@ pretraining:
 
 absolute:
   SfM: {model: sfm}
+  # The lookup alone errs by millimetres. This makes it about as coarse as the paper's best.
+  coarse SfM: {model: sfm, noise_metres: 0.1, noise_degrees: 1, noise_memory: 0.5}
   # The paper's td-posenet needs a GPU. Random first weights need no download.
   APR: {model: anchored, weights: random, image_width: 64, anchors: 64, steps: 80, validations: 1, apr_output: raw}
   APR pre-trained: {model: anchored, weights: random, image_width: 64, anchors: 64, steps: 80, validations: 1, apr_output: raw, pretrained: true}
@@ -33,38 +35,45 @@ relative:
 
 fusion:
   PGO: {model: pgo}
-  paper head: {model: trnn, head: paper, timesteps: 15, units: 10, layers: 2, steps: 400}
-  offset head: {model: trnn, head: offset, timesteps: 15, units: 10, layers: 2, steps: 150}
+  paper head: {model: trnn, head: paper, steps: 300, batch: 32}
+  offset head: {model: trnn, head: offset, steps: 300, batch: 32}
   default: {model: trnn}
-  cells: {model: [trnn, gru, lstm], head: offset, timesteps: [3, 15], steps: 100}
+  cells: {model: [trnn, gru], head: offset, timesteps: [3, 15], steps: 300, batch: 32}
 
 studies:
   Table 3:
     train: robot
     test: [clear, four walls]
+    absolute: [SfM, APR, APR pre-trained]
     relative: [RPR, RPR pre-trained]
     fusion: [PGO, paper head]
-    seeds: 0
     rows: [absolute, relative]
     columns: fusion
   Pre-training:
     train: robot
     test: [clear, four walls]
-    absolute: SfM
+    absolute: coarse SfM
     relative: [RPR, RPR pre-trained]
     fusion: [PGO, paper head, offset head]
     rows: relative
     columns: fusion
   Train by test:
-    absolute: SfM
+    absolute: [SfM, coarse SfM]
     relative: flow-gru
-    fusion: [PGO, paper head, offset head, default]
+    fusion: [PGO, default]
+    seeds: 0
+    rows: train
+    columns: test
+  Train by test, trained heads:
+    absolute: coarse SfM
+    relative: flow-gru
+    fusion: [paper head, offset head]
     rows: train
     columns: test
   Cells:
     train: robot
     test: [clear, four walls]
-    absolute: SfM
+    absolute: coarse SfM
     relative: flow-gru
     fusion: cells
     seeds: 0
@@ -75,5 +84,6 @@ studies:
     absolute: SfM
     relative: flow-gru
     fusion: default
+    seeds: 0
     rows: condition
     columns: heading

@@ -1,8 +1,10 @@
 import csv
+import resource
 import shutil
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -107,6 +109,23 @@ def test_a_moved_folder_is_reused_and_a_failed_cell_spares_the_others(experiment
     assert all(bool(cell["failure"]) == (cell["fusion"] == "long") for cell in table(out / "results.csv"))
 
 
+def test_a_full_disk_stops_the_run_and_spares_the_earlier_report(experiment, tmp_path):
+    out = shutil.copytree(experiment / "out", tmp_path / "out")
+    next((out / "work").glob("errors-*")).unlink()
+    before = {path: path.read_bytes() for path in out.glob("*.*")}
+    command = [sys.executable, "-m", "posefusion_ros", "experiment", experiment / "grid.yaml", "--out", out]
+    full = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (500, 500))
+    stopped = subprocess.run(command, capture_output=True, text=True, preexec_fn=full)
+    assert stopped.returncode == 1 and ".npz was not written" in stopped.stderr
+    assert {path: path.read_bytes() for path in out.glob("*.*")} == before
+
+
+def test_a_folder_whose_work_was_deleted_is_still_an_experiments(experiment, tmp_path, capsys):
+    out = shutil.copytree(experiment / "out", tmp_path / "out", ignore=shutil.ignore_patterns("work"))
+    assert main(["experiment", "small", "--out", str(out)]) == 1
+    assert "holds another grid's report" in capsys.readouterr().err
+
+
 def test_a_changed_drive_is_scored_anew(experiment, tmp_path):
     def results(folder):
         return [cell.errors for cell in Plan(read_grid(folder / "grid.yaml"), tmp_path / "work").cells]
@@ -155,7 +174,12 @@ def test_a_shipped_grid_holds_the_twelve_combinations_of_table_3(name):
     assert len({(labels["absolute"], labels["relative"], labels["fusion"]) for labels in chosen}) == 12
     if name == "paper":
         assert len({(cell.labels["train"], cell.labels["test"]) for cell in cells}) == 8 * 11
-        assert {cell.labels.get("fusion.model") for cell in cells} == {*CELLS, *COMPARISON_NETWORKS, None}
+
+
+@pytest.mark.parametrize("name", ["findings", "paper"])
+def test_a_shipped_grid_holds_every_network(name):
+    entries = read_grid(CONFIG / f"experiment_{name}.yaml").methods["fusion"].values()
+    assert {method.making.model for entry in entries for method in entry if method.making} >= {*CELLS, *COMPARISON_NETWORKS}
 
 
 @settings(derandomize=True, deadline=None, max_examples=30)

@@ -124,7 +124,9 @@ def test_a_missing_or_mistaken_model_is_named(tmp_path):
         Fusion(replace(trained(tmp_path, model="cfn", head="offset"), fusion="trnn"))
 
 
-@pytest.mark.parametrize("given", [{"model": "tst", "head": "gains"}, {"model": "pgo", "units": 5}, {"timesteps": 1}])
+@pytest.mark.parametrize(
+    "given", [{"model": "tst", "head": "gains"}, {"model": "pgo", "units": 5}, {"model": "fcn", "layers": 2}, {"timesteps": 1}]
+)
 def test_a_senseless_design_is_refused(given):
     with pytest.raises(PosefusionError):
         FusionTrainSettings(**given)

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
-from posefusion_ros.errors import PosefusionError
+from posefusion_ros.errors import WARNING_PREFIX, DiskFullError, PosefusionError
 from posefusion_ros.runtime import prepare_process
 
 
@@ -44,7 +44,7 @@ class Tasks:
         return path
 
     def run(self, wanted: list[Path], jobs: int) -> dict[Path, str]:
-        """Make what is missing. Returns why each result that failed did so; the others go on without it."""
+        """Make what is missing. Returns why each result that failed did so; the others go on, unless the disk is full."""
         graph: dict[Path, list[Path]] = {}
         unseen = wanted[::-1]
         while unseen:
@@ -83,6 +83,8 @@ class Tasks:
     def _note(self, path: Path, future: Future[float], failures: dict[Path, str]) -> None:
         try:
             seconds = future.result()
+        except DiskFullError:
+            raise
         except PosefusionError as error:
             failures[path] = " ".join(str(error).split())
         else:
@@ -106,7 +108,8 @@ def _prepare_worker(watched: Connection) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=end_with_parent, daemon=True).start()
-    logging.basicConfig(format="posefusion: %(message)s")
+    # tqdm's own lock is a semaphore, which Python would report as leaked when the worker is ended.
+    tqdm.set_lock(threading.RLock())
     prepare_process()
     import cv2
 
@@ -114,6 +117,7 @@ def _prepare_worker(watched: Connection) -> None:
 
 
 def _timed(task: Task, path: Path) -> float:
+    logging.basicConfig(format=f"{WARNING_PREFIX}{path.name}: %(message)s", force=True)
     started = time.process_time()
     task.work(path, *task.arguments)
     return time.process_time() - started

@@ -7,6 +7,9 @@ from posefusion_ros.settings.declaration import setting
 from posefusion_ros.settings.fusion import CELLS, COMPARISON_NETWORKS, FUSION_MODELS, model_stem
 from posefusion_ros.settings.training import TrainSettings
 
+FIXED_UNITS = ("resnet", "rescnn", "omniscalecnn")
+FIXED_LAYERS = (*FIXED_UNITS, "fcn", "xceptiontime", "xcm")
+
 
 @dataclass(frozen=True)
 class FusionTrainSettings(TrainSettings):
@@ -32,6 +35,9 @@ class FusionTrainSettings(TrainSettings):
             raise PosefusionError(f"only a recurrent cell has the gains head; give {self.model} the offset or paper head")
         if self.model in ("kalman", "pgo") and (self.head != "auto" or self.timesteps or self.units or self.layers):
             raise PosefusionError(f"{self.model} is not a network; leave out head, timesteps, units and layers")
+        for option, fixed in (("units", FIXED_UNITS), ("layers", FIXED_LAYERS)):
+            if self.model in fixed and getattr(self, option):
+                raise PosefusionError(f"{self.model} has no choice of {option}; leave that setting out")
         if self.timesteps == 1:
             raise PosefusionError("timesteps is 1, which leaves nothing to fuse; give 2 or more")
 

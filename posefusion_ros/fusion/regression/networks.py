@@ -6,7 +6,6 @@ from typing import Any
 
 from torch import Tensor, nn, stack
 
-from posefusion_ros.errors import PosefusionError
 from posefusion_ros.extras import import_extra
 from posefusion_ros.fusion.cells import CELL_TYPES
 from posefusion_ros.fusion.regression.windows import FEATURES
@@ -73,9 +72,6 @@ class ComparisonNetwork(nn.Module):
     def __init__(self, name: str, outputs: int, timesteps: int, units: int, layers: int) -> None:
         super().__init__()
         path, width, depth, sizes = COMPARISONS[name]
-        for option, given, usual in (("units", units, width), ("layers", layers, depth)):
-            if given and not usual:
-                raise PosefusionError(f"{name} has no choice of {option}; leave that setting out")
         module, architecture = path.split(".")
         with warnings.catch_warnings():
             # tsai's use of deprecated torch functions is nothing that a user can mend.
