@@ -2,7 +2,7 @@
 
 One camera sees only translation over depth. The floor's sliding texture gives the camera's height in that unit, and the
 survey gives it in metres. But this camera may be carried higher, or look at a desk, so a histogram filter weighs height
-and scale together, and asks too whether the tracks lie as far away as the survey saw things.
+and scale together, and asks too whether the tracks lie as far away as the survey saw things, and the speed is usual.
 """
 
 import math
@@ -14,27 +14,25 @@ from posefusion_ros.geometry.pose import Array, Pose
 from posefusion_ros.geometry.projection import unit
 from posefusion_ros.relative.floor import LOG_HEIGHTS, SHRINK, floor_fit, shrunk
 from posefusion_ros.relative.flow import Flow
+from posefusion_ros.relative.habits import LOG_RISES, SWAY_SECONDS, Gait, Pace, bell
 from posefusion_ros.relative.surveyed import LOG_SCALES, STEP, Surveyed, smoothed
 
 FIRST_DEPTH = 5.0
 """The network begins each epoch with the scene this many units away."""
 PERIOD = 0.199
 """Seconds between measurements."""
-LOG_RISES = 0.15 * np.arange(-5, 9)[:, None]
-"""The heights that are weighed, over the survey's."""
-FLOOR_WEIGHT, RANGE_WEIGHT = 0.4, 0.02
+FLOOR_WEIGHT, CARRIED_FLOOR_WEIGHT, RANGE_WEIGHT, PACE_WEIGHT = 0.4, 0.65, 0.02, 0.2
 """Neighbouring blocks, tracks and frames share their errors, so each counts for less than one."""
-USUAL_TOP_SPEED = 2.0
-LAG, MAX_RATE = 0.1, 3.0
-"""The scale follows its estimate this many seconds behind, and its logarithm changes by at most so much a second."""
-
-
-def _bell(values: Array, middle: float, spread: float) -> Array:
-    heights = np.exp(-0.5 * ((values - middle) / spread) ** 2)
-    return np.asarray(heights / heights.sum())
-
-
-RISE_PRIOR = 0.95 * (LOG_RISES == 0) + 0.05 * _bell(LOG_RISES, 0.2, 0.6)
+DRIFT, UNSURE_DRIFT = 0.04, 0.5
+"""Of the unit's logarithm in a second: while the depths are known, and while they are not."""
+LOSSES, UNSURE_LOSSES = 0.03, 12.0
+"""How often in a second the unit is lost altogether, likewise."""
+RISE_SECONDS = 2.0
+"""Evidence for a height fades in this time, or a long view of a low shelf would pass for the floor."""
+LAG = 0.05
+"""The scale follows its estimate this many seconds behind."""
+MAX_OVER_DEPTHS = 0.9
+"""The scale's logarithm is at most so far above the one that puts the present scene at the Site's typical depth."""
 
 
 class Scale:
@@ -42,13 +40,13 @@ class Scale:
 
     def __init__(self, surveyed: Surveyed) -> None:
         self._surveyed, self._origin = surveyed, surveyed.depth / FIRST_DEPTH
-        self._belief, self._speed = RISE_PRIOR, 1.0
+        self._gait, self._pace = Gait(surveyed), Pace(surveyed)
+        self._belief = self._gait.rises * bell(LOG_SCALES, 0, 1)
         self.begin(np.zeros((SHRINK, SHRINK), np.uint8))
 
     def begin(self, image: Array) -> None:
         """A new epoch has a new unit, but the same camera."""
-        self._belief = self._belief.sum(1, keepdims=True) * _bell(LOG_SCALES, 0, 0.3)
-        self._estimate = self._followed = self._elapsed = 0.0
+        self._estimate = self._followed = self._elapsed = self._sureness = 0.0
         self._image, self._moved, self._up = shrunk(image), np.eye(4), np.zeros(3)
 
     def advance(self, flow: Flow, step: Pose, depths: Array) -> float:
@@ -58,43 +56,51 @@ class Scale:
         self._moved, self._elapsed = self._moved @ step, self._elapsed + flow.interval
         if self._elapsed >= PERIOD:
             self._measure(flow, flow.camera.rays(flow.after[known]), depths[known], by_depth)
-        gap, most = self._estimate - self._followed, MAX_RATE * flow.interval
         # Gaps of a few percent are mostly noise, and close more slowly.
-        self._followed += min(max(gap * abs(gap) / (abs(gap) + 0.03) * min(flow.interval / LAG, 1), -most), most)
+        gap = self._estimate - self._followed
+        self._followed += gap * abs(gap) / (abs(gap) + 0.06) * min(flow.interval / LAG, 1)
         # The network's unit can collapse within a few frames while the camera turns on the spot. Its depths show it at once.
-        return self._without_leap(self._origin * math.exp(min(self._followed, by_depth + 0.7)), step, flow.interval)
-
-    def _without_leap(self, scale: float, step: Pose, interval: float) -> float:
-        """No vehicle gains speed at once. Where it seems to, the unit has jumped, and the next measurement comes too late."""
-        units = math.hypot(*step[:3, 3]) / interval + 1e-9
-        speed = min(scale * units, 1.3 * self._speed + 0.1)
-        self._speed = max(self._speed + (speed - self._speed) * min(interval / (0.5 if speed > self._speed else 8), 1), 0.5)
-        return speed / units
+        scale = self._origin * math.exp(min(self._followed, by_depth + MAX_OVER_DEPTHS))
+        units = math.hypot(*step[:3, 3]) / flow.interval + 1e-9
+        return self._pace.without_leap(scale * units, flow.interval) / units
 
     def _measure(self, flow: Flow, rays: Array, depths: Array, by_depth: float) -> None:
-        image, rotation, surveyed = shrunk(flow.image), self._moved[:3, :3], self._surveyed
+        image, rotation, surveyed, seconds = shrunk(flow.image), self._moved[:3, :3], self._surveyed, self._elapsed
         # A swaying camera is tilted as the survey's was only on average.
-        self._up = np.exp(-self._elapsed / 4) * self._up @ rotation + surveyed.up
+        self._up = math.exp(-seconds / SWAY_SECONDS) * self._up @ rotation + surveyed.up
+        # A depth that is known to a tenth counts half.
         up, sureness = unit(self._up), 1 - 100 / (100 + depths[:, 1] * depths[:, 0] ** 2)
-        self._age(float(sureness.mean()), float(np.linalg.norm(cv2.Rodrigues(rotation)[0])), by_depth)
+        log_metres = math.log(self._origin * math.hypot(*self._moved[:3, 3]) + 1e-9) + LOG_SCALES
+        log_speeds = log_metres - math.log(seconds)
+        usual, rises = self._pace.chances(log_speeds), self._gait.rises
+        self._gait.see(cv2.Rodrigues(rotation)[0][:, 0], seconds)
+        self._age(float(sureness.mean()), bell(LOG_SCALES, min(max(by_depth, -3), 3), 0.5) * usual**2, rises)
 
-        log_metres = np.log(self._origin * np.linalg.norm(self._moved[:3, 3]) + 1e-9) + LOG_SCALES
         floor = floor_fit(self._image, image, flow.camera, self._moved, up)
-        fit = (
-            FLOOR_WEIGHT * np.interp(np.log(surveyed.height) + LOG_RISES - log_metres, LOG_HEIGHTS, floor)
-            + RANGE_WEIGHT * surveyed.range_fit(self._origin * rays / depths[:, :1], up, sureness)
-            - 8 * (log_metres - np.log(USUAL_TOP_SPEED * self._elapsed)).clip(min=0) ** 2
+        floor *= FLOOR_WEIGHT + self._gait.carried * (CARRIED_FLOOR_WEIGHT - FLOOR_WEIGHT)
+        fit = np.interp(math.log(surveyed.height) + LOG_RISES - log_metres, LOG_HEIGHTS, floor) + (
+            RANGE_WEIGHT * surveyed.range_fit(self._origin * rays / depths[:, :1], up, sureness)
+            + PACE_WEIGHT * self._sureness * np.log(usual)
         )
         belief = self._belief * np.exp(fit - fit.max()) + 1e-30
         self._belief = belief / belief.sum()
-        self._estimate = float(self._belief.sum(0) @ LOG_SCALES)
+        chances = self._belief.sum(0)
+        self._estimate = float(chances @ LOG_SCALES)
+        if chances @ (LOG_SCALES - self._estimate) ** 2 < 0.2**2:
+            self._pace.see(float(chances @ log_speeds), seconds)
         self._image, self._moved, self._elapsed = image, np.eye(4), 0.0
 
-    def _age(self, sureness: float, radians: float, by_depth: float) -> None:
-        """The unit drifts, the more the less sure the depths are. Now and then it jumps; rarely, the height changes."""
-        bins = np.sqrt(self._elapsed * (0.04**2 + 0.25 * (1 - sureness) ** 4) + 0.05**2 * radians) / STEP
+    def _age(self, sureness: float, anew: Array, earlier_rises: Array) -> None:
+        """Without parallax the depths grow unsure, and the unit drifts or is lost. It is then drawn from `anew`."""
+        doubt, self._sureness, seconds = 1 - min(sureness, self._sureness), sureness, self._elapsed
+        bins = math.sqrt(seconds * (DRIFT**2 + UNSURE_DRIFT**2 * doubt**4)) / STEP
         # A kernel under half a bin wide spreads nothing, so a share of the belief is spread by half a bin instead.
-        share = min(4 * bins**2, 1)
-        belief = (1 - share) * self._belief + share * smoothed(self._belief, max(bins, 0.5))
-        jumped = belief.sum(1, keepdims=True) * _bell(LOG_SCALES, min(max(by_depth, -3), 3), 0.5)
-        self._belief = belief + self._elapsed * (0.03 * jumped + 0.001 * RISE_PRIOR * belief.sum(0))
+        belief = _mixed(self._belief, smoothed(self._belief, max(bins, 0.5)), 4 * bins**2)
+        forgotten = abs(self._gait.rises - earlier_rises).sum() / 2 + seconds / RISE_SECONDS
+        belief = _mixed(belief, self._gait.rises * belief.sum(0), forgotten)
+        lost = seconds * (LOSSES + UNSURE_LOSSES * doubt**8)
+        self._belief = _mixed(belief, belief.sum(1, keepdims=True) * anew / anew.sum(), lost)
+
+
+def _mixed(belief: Array, other: Array, share: float) -> Array:
+    return np.asarray(belief + min(share, 1) * (other - belief)).clip(min=0)

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from posefusion_ros.estimates import SECOND
 from posefusion_ros.geometry.pose import Array
 from posefusion_ros.geometry.projection import unit
 from posefusion_ros.mapping.site import Site
@@ -13,6 +14,9 @@ LOG_SCALES = STEP * np.arange(-64, 64)
 """The scales that are weighed: logarithms of the factor that lengths are too short by."""
 SLOPES, RANGES = 90, 280
 MAX_SIGHTINGS = 60_000
+WHEELED_TILT = 0.02
+"""Radians. A survey whose tilt spreads more was carried."""
+MIN_SPEED = 0.05
 
 
 class Surveyed:
@@ -22,6 +26,8 @@ class Surveyed:
         """Along the survey camera's axes."""
         floor = np.percentile(site.points[:, 2], 2)
         self.height = max(float(np.median(site.keyframes[:, 2, 3]) - floor), 0.01 * site.depth)
+        self.carried = bool(site.keyframes[:, 2, :3].std(0).max() > WHEELED_TILT)
+        self.speed = _usual_speed(site)
 
         views, points = site.patches_seen.nonzero()
         every = len(views) // MAX_SIGHTINGS + 1
@@ -44,6 +50,14 @@ class Surveyed:
 
     def _range_bins(self, ranges: Array) -> Array:
         return np.asarray(np.log(ranges / self.depth) / STEP + RANGES / 2 + 0.5, int)
+
+
+def _usual_speed(site: Site) -> float:
+    """Without stamps it is a guess: a metre a second in a hall, and less in a small room."""
+    if site.stamps is None or not (onward := np.diff(site.stamps) > 0).any():
+        return min(site.depth / 6, 1.0)
+    metres = np.linalg.norm(np.diff(site.keyframes[:, :3, 3], axis=0), axis=1)
+    return max(float(np.median(metres[onward] / np.diff(site.stamps)[onward])) * SECOND, MIN_SPEED)
 
 
 def smoothed(rows: Array, bins: float) -> Array:
