@@ -22,7 +22,7 @@
     ## absolute_pose
     # APR model file; empty takes the Site's own.
     apr_model: ""
-    # APR poses: refined against the model's stored views, only checked against them, or raw, which may be far off. auto refines the default network's and checks those of the papers' networks. One of auto, refined, checked, raw.
+    # APR poses: refined against the map in the model, only checked against it, or raw, which may be far off. auto refines the default network's and checks those of the papers' networks. One of auto, refined, checked, raw.
     apr_output: "auto"
     # Absolute-pose method: lookup in the Site's map, or its APR network. One of sfm, apr.
     absolute: "sfm"

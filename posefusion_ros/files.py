@@ -31,7 +31,7 @@ def staged(target: Path, overwrite: bool = False) -> Iterator[Path]:
     place = Path(os.path.realpath(target))  # Through a link, not over it.
     if obstacle := _obstacle(place, overwrite):
         raise PosefusionError(f"{target} {obstacle}; choose another name or remove it")
-    try:
+    with naming_full_disk(f"{target} was not written"):
         place.parent.mkdir(parents=True, exist_ok=True)
         with _staging_folder(place) as staging:
             draft = staging / place.name
@@ -45,12 +45,18 @@ def staged(target: Path, overwrite: bool = False) -> Iterator[Path]:
                 final.rmdir()
             draft.replace(final)
             _flush(place.parent)
+    if final != place:
+        raise PosefusionError(f"something else wrote {target} meanwhile, so this result is at {final}")
+
+
+@contextmanager
+def naming_full_disk(failure: str) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
-        raise DiskFullError(f"{target} was not written ({error.strerror}); free some space, or choose another disk") from None
-    if final != place:
-        raise PosefusionError(f"something else wrote {target} meanwhile, so this result is at {final}")
+        raise DiskFullError(f"{failure} ({error.strerror}); free some space, or choose another disk") from None
 
 
 @contextmanager

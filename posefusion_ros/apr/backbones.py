@@ -30,7 +30,7 @@ class Backbone(nn.Module):
 
         def build(pretrained: bool, file: str | None) -> nn.Module:
             self.name, self.pretrained = (PRETRAINED if pretrained else SMALL) if name == "auto" else name, pretrained
-            options = {"in_chans": 1, "pretrained_cfg_overlay": {"file": file} if file else None}
+            options: dict[str, Any] = {"in_chans": 1, "pretrained_cfg_overlay": {"file": file} if file else None}
             # Transformers are built for one size of image.
             if timm.get_pretrained_cfg(self.name).fixed_input_size:
                 options["img_size"] = size
@@ -39,8 +39,9 @@ class Backbone(nn.Module):
             network: nn.Module = timm.create_model(self.name, pretrained, features_only=True, **options)
             return network
 
-        self.network: Any = _with_weights(build, PRETRAINED if name == "auto" else name, weights)
-        self.strides: list[int] = self.network.feature_info.reduction()[-LEVELS:]
+        network: Any = _with_weights(build, PRETRAINED if name == "auto" else name, weights)
+        self.network = network
+        self.strides: list[int] = network.feature_info.reduction()[-LEVELS:]
 
     def forward(self, images: Tensor) -> list[Tensor]:
         channels_last = getattr(self.network, "output_fmt", "NCHW") == "NHWC"

@@ -30,7 +30,9 @@ def _configure_kind(parser: ArgumentParser, group: type[TrainSettings]) -> None:
     parser.add_argument("--site", type=Path, help="The Site that the drives are in. It takes the model, unless --out is given.")
     parser.add_argument("--out", metavar="FILE", type=Path, help="The model's file.")
     parser.add_argument("--overwrite", action="store_true", help="Replace an existing model once the new one is complete.")
-    parser.add_argument("--cache", metavar="FOLDER", type=Path, help="Keep the simulated drives and Sites here for the next run.")
+    parser.add_argument(
+        "--cache", metavar="FOLDER", type=Path, help="For temporary files; simulated sites stay for the next run."
+    )
     parser.add_argument("--preset", metavar="FILE", type=Path, help="A YAML file of the settings below.")
     parser.add_argument("--curves", metavar="FOLDER", type=Path, help="Write the losses here for TensorBoard.")
     add_settings(parser, group)

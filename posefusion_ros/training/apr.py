@@ -15,9 +15,10 @@ from posefusion_ros.drives.calibration import read_calibration
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.camera import Camera, Rectifier
 from posefusion_ros.geometry.pose import Array, make_pose, separation
-from posefusion_ros.mapping.builder import build_site
+from posefusion_ros.mapping.builder import map_drives
 from posefusion_ros.mapping.keyframes import posed_frames
 from posefusion_ros.mapping.site import Site
+from posefusion_ros.mapping.survey import Workspace
 from posefusion_ros.networks.model_file import read_description
 from posefusion_ros.settings import MapSettings
 from posefusion_ros.settings.apr_training import DEFAULT_MODEL, AprTrainSettings
@@ -39,7 +40,8 @@ def prepare(job: Job[AprTrainSettings]) -> Task:
     lens = read_calibration(Path(job.settings.robot_camera)) if job.settings.robot_camera else job.drives[0].camera
     camera, routes = Rectifier(lens).pinhole, [posed_frames(drive) for drive in job.drives]
     network = start_network(job, camera)
-    site = build_site(job.drives, MapSettings(), progress=True)
+    job.cache.mkdir(parents=True, exist_ok=True)
+    site = map_drives(job.drives, MapSettings(), Workspace(progress=True, folder=job.cache))[0]
     return Course(job, network, read_frames(job, routes, camera, network), camera, site).task()
 
 

@@ -49,7 +49,6 @@ def read_frames(job: Job[AprTrainSettings], routes: Sequence[Trajectory], camera
             store.write(image.tobytes())
         return route.poses[np.isin(route.stamps, stamps)]
 
-    job.cache.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile(dir=job.cache) as store:
         poses = [read(drive, route) for drive, route in zip(job.drives, routes, strict=True)]
         store.flush()

@@ -16,7 +16,7 @@ import torch
 from posefusion_ros.drives.drive import Drive
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.extras import import_extra
-from posefusion_ros.files import staged
+from posefusion_ros.files import naming_full_disk, staged
 from posefusion_ros.networks.model_file import Model, as_tuple, choose_device, save_model
 from posefusion_ros.settings import TrainSettings
 from posefusion_ros.training import team
@@ -46,17 +46,18 @@ def train(
         stack.enter_context(team.joined(device))
         draft = None if team.rank() else stack.enter_context(staged(out, overwrite))
         curve = _tensorboard(curves, stack) if curves and draft else lambda *_: None
-        cache, threads = cache or Path(stack.enter_context(tempfile.TemporaryDirectory())), torch.get_num_threads()
+        cache = cache or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         cache = cache / f"process-{team.rank()}" if team.rank() else cache
-        torch.set_num_threads(settings.threads or threads)
+        torch.set_num_threads(threads := settings.threads or torch.get_num_threads())
         torch.manual_seed(settings.seed)
         job = Job(settings, drives, site, cache, device, np.random.default_rng(settings.seed))
-        task = (prepare or import_module(f"posefusion_ros.training.{settings.kind}").prepare)(job)
+        with naming_full_disk(f"the data could not be prepared in {cache}"):
+            task = (prepare or import_module(f"posefusion_ros.training.{settings.kind}").prepare)(job)
         # Loading a model to prepare the data has left torch with one thread.
-        torch.set_num_threads(settings.threads or threads)
+        torch.set_num_threads(threads)
         progress = Fitting(task, job, checkpoint, curve, team.from_leader(out.exists())).run()
         if draft:
-            with torch.no_grad():
+            with torch.no_grad(), naming_full_disk(f"{out} was not written"):
                 _write(task.export(), draft, settings, drives)
     if draft:
         checkpoint.unlink(missing_ok=True)
@@ -71,6 +72,7 @@ def _checkpoint_path(settings: TrainSettings, drives: Sequence[Drive], out: Path
 
 
 def _tensorboard(folder: Path, stack: ExitStack) -> Curve:
+    stack.enter_context(naming_full_disk(f"the curves in {folder} were not written"))
     curve: Curve = stack.enter_context(import_extra("torch.utils.tensorboard", "train").SummaryWriter(folder)).add_scalar
     return curve
 
