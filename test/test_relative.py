@@ -7,21 +7,26 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 
 from posefusion_ros.cli.main import main
 from posefusion_ros.drives.opening import open_drive
 from posefusion_ros.errors import PosefusionError
-from posefusion_ros.estimates import Motion
+from posefusion_ros.estimates import SECOND, Motion
 from posefusion_ros.files import MODELS
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import from_step, invert, make_pose
+from posefusion_ros.mapping.site import Outline, load_outline, load_site
 from posefusion_ros.networks.model_file import read_weights
-from posefusion_ros.relative.dense_flow import GRID, dense_flow, pooled, pyramid
 from posefusion_ros.relative.estimator import RelativeEstimator
-from posefusion_ros.relative.floor import LOG_HEIGHTS, floor_fit, shrunk
 from posefusion_ros.relative.flow import FlowTracker
-from posefusion_ros.relative.flow_lstm import FlowLstm
-from posefusion_ros.relative.flow_pictures import colour_picture
+from posefusion_ros.relative.gru.window import adjust
+from posefusion_ros.relative.lstm.dense_flow import GRID, dense_flow, pooled, pyramid
+from posefusion_ros.relative.lstm.flow_pictures import colour_picture
+from posefusion_ros.relative.lstm.network import FlowLstm
+from posefusion_ros.relative.scale.floor import LOG_HEIGHTS, floor_fit, shrunk
+from posefusion_ros.relative.scale.habits import LOG_RISES, Gait, Pace
+from posefusion_ros.relative.scale.surveyed import Surveyed
 from posefusion_ros.relative.segments import segment_errors
 from posefusion_ros.settings import RelativeSettings
 from posefusion_ros.training.rpr_lstm import pose_loss
@@ -84,6 +89,57 @@ def test_the_floor_gives_the_height_however_the_camera_is_rolled(height, sideway
     images = [shrunk(cv2.warpPerspective(STAINS, warp, (640, 640))) for warp in warps]
     fit = floor_fit(*images, camera, invert(poses[0]) @ poses[1], turn[2, :3])
     assert LOG_HEIGHTS[fit.argmax()] == pytest.approx(np.log(height / 0.2), abs=0.15)
+
+
+@settings(derandomize=True, deadline=None, max_examples=8)
+@given(st.integers(0, 1000))
+def test_the_adjustment_finds_each_view_from_known_depths(seed):
+    random = np.random.default_rng(seed)
+    points = random.uniform((-3, -2, 3), (3, 2, 9), (60, 3))
+    truth = np.array([from_step(step) for step in random.normal(0, (0.2,) * 3 + (0.03,) * 3, (2, 6))])
+    moved = truth[:, :3, :3] @ points.T + truth[:, :3, 3:]
+    rays, seen, depths = (
+        torch.tensor(each[None]).float() for each in (points.T / points[:, 2], moved[:, :2] / moved[:, 2:], 1 / points[:, 2])
+    )
+    poses = torch.eye(3, 4).repeat(1, 2, 1, 1)
+    for _ in range(5):
+        poses = adjust(rays, seen, torch.ones(1, 2, 60), 10.0, poses, torch.zeros(1, 6), depths, torch.full((1, 60), 1e6)).poses
+    assert poses[0].numpy() == pytest.approx(truth[:, :3], abs=1e-4)
+
+
+def straight_survey(speed, stamped=True):
+    """A level camera half a metre above the floor, with a keyframe a second."""
+    level = from_step(np.array([0, 0, 0, -np.pi / 2, 0, 0]))[:3, :3]
+    keyframes = make_pose(level, np.outer(np.arange(9), (0, speed, 0)) + np.array([0, 0, 0.5]))
+    floor, stamps = np.outer(np.arange(9) + 3.0, (0, 1, 0)), np.arange(9) * SECOND if stamped else None
+    return Surveyed(Outline(3.0, keyframes, stamps, floor, floor, sparse.identity(9, format="csr")))
+
+
+def test_the_survey_gives_its_height_and_its_speed_or_a_guess():
+    assert (straight_survey(0.3).height, straight_survey(0.3).speed) == pytest.approx((0.5, 0.3))
+    assert straight_survey(0.3, stamped=False).speed == 0.5 and straight_survey(0).speed > 0
+
+
+@pytest.mark.parametrize(("turn", "height"), [((0.002, 0.2, 0), 0.5), ((0.05, 0, 0.02), 1.4)])
+def test_swaying_but_not_turning_tells_that_the_camera_is_carried(turn, height):
+    gait = Gait(straight_survey(1))
+    for sign in (1, -1, 1):
+        gait.see(sign * np.array(turn), 0.2)
+    assert 0.5 * np.exp(LOG_RISES.flat[gait.rises.argmax()]) == pytest.approx(height, rel=0.1)
+
+
+def test_the_usual_speed_is_the_measured_one_in_time_and_outlasts_a_stop():
+    pace, speeds = Pace(straight_survey(0.3)), np.linspace(0.1, 3, 30)
+    assert speeds[pace.chances(np.log(speeds)).argmax()] == pytest.approx(0.3)
+    for speed in [1.5] * 200 + [0.01] * 200:
+        pace.see(np.log(speed), 0.2)
+    assert speeds[pace.chances(np.log(speeds)).argmax()] == pytest.approx(1.5)
+
+
+def test_an_outline_agrees_with_the_whole_site(site_path):
+    outline, site = load_outline(site_path), load_site(site_path)
+    assert np.array_equal(np.vstack([outline.feature_points, outline.patch_points]), site.points)
+    assert np.array_equal(outline.stamps, site.stamps) and not (outline.patches_seen != site.patches_seen).nnz
 
 
 def test_segments_are_a_metre_long_unaligned_and_within_one_epoch():

@@ -16,7 +16,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from posefusion_ros.relative.flow_pictures import write_flow_pictures
+    from posefusion_ros.relative.lstm.flow_pictures import write_flow_pictures
 
     if arguments.every < 1:
         raise PosefusionError(f"every is {arguments.every}; give 1 or more")

@@ -1,5 +1,7 @@
 """A Site, and the arrays that it is stored as."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -113,6 +115,18 @@ class Site:
         return {name: array for name, array in arrays.items() if array is not None}
 
 
+@dataclass(frozen=True)
+class Outline:
+    """A Site without the looks of its points, which are most of its size."""
+
+    depth: float
+    keyframes: Pose
+    stamps: Array | None
+    feature_points: Array
+    patch_points: Array
+    patches_seen: sparse.csr_matrix
+
+
 def view_coordinates(poses: Pose, depth: float) -> Array:
     """Points whose distance says how much two views differ, in about radians."""
     return np.concatenate([poses[..., :3, 3] / depth, poses[..., :3, 2]], axis=-1)
@@ -120,10 +134,32 @@ def view_coordinates(poses: Pose, depth: float) -> Array:
 
 def load_site(folder: Path) -> Site:
     stored = read_arrays(folder)
-    try:
+    with _damage_named(folder):
         return site_from_arrays(stored)
+
+
+def load_outline(folder: Path) -> Outline:
+    names = "depth", "origin", "keyframes", "stamps", "feature_points", "patch_points", "patches_seen", "patches_seen_starts"
+    stored = read_arrays(folder, names)
+    with _damage_named(folder):
+        features, patches = (stored[name] + stored["origin"] for name in ("feature_points", "patch_points"))
+        seen = _seen(stored, "patches_seen", len(patches))
+        return Outline(float(stored["depth"]), stored["keyframes"], stored.get("stamps"), features, patches, seen)
+
+
+@contextmanager
+def _damage_named(folder: Path) -> Iterator[None]:
+    try:
+        yield
     except (KeyError, ValueError, TypeError) as error:
         raise PosefusionError(f"the arrays of {folder / ARRAYS} do not make a Site ({error}); {MEND}") from error
+
+
+def _seen(stored: dict[str, Array], name: str, count: int) -> sparse.csr_matrix:
+    stored_as = np.ones(len(stored[name]), np.float32), stored[name].cumsum(), stored[f"{name}_starts"]
+    matrix = sparse.csr_matrix(stored_as, (len(stored["keyframes"]), count))
+    matrix.check_format(full_check=True)
+    return matrix
 
 
 def site_from_arrays(stored: dict[str, Array]) -> Site:
@@ -132,12 +168,6 @@ def site_from_arrays(stored: dict[str, Array]) -> Site:
             raise ValueError(f"{' and '.join(names)} differ in length")
     if stored["patch_pictures"].shape != (SIDE**2, len(stored["patch_points"])):
         raise ValueError("patch_pictures has the wrong shape")
-
-    def seen(name: str, count: int) -> sparse.csr_matrix:
-        stored_as = np.ones(len(stored[name]), np.float32), stored[name].cumsum(), stored[f"{name}_starts"]
-        matrix = sparse.csr_matrix(stored_as, (len(stored["keyframes"]), count))
-        matrix.check_format(full_check=True)
-        return matrix
 
     origin = stored["origin"]
     axes, spreads = stored["patch_axes"].astype(np.float32), stored["patch_spreads"].astype(np.float32)
@@ -148,9 +178,9 @@ def site_from_arrays(stored: dict[str, Array]) -> Site:
         stored["feature_points"] + origin,
         stored["descriptors"],
         stored["descriptor_basis"],
-        seen("features_seen", len(stored["feature_points"])),
+        _seen(stored, "features_seen", len(stored["feature_points"])),
         patches,
-        seen("patches_seen", len(patches)),
+        _seen(stored, "patches_seen", len(patches)),
         str(stored.get("feature", "sift")),
         stored.get("stamps"),
         stored.get("cameras"),

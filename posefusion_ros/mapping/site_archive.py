@@ -5,7 +5,7 @@ import json
 import math
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +31,7 @@ def write_arrays(folder: Path, arrays: Mapping[str, Any]) -> None:
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
 
 
-def read_arrays(folder: Path) -> dict[str, Array]:
+def read_arrays(folder: Path, only: Container[str] | None = None) -> dict[str, Array]:
     expected, path = _expected_checksum(folder), folder / ARRAYS
     damaged = PosefusionError(f"{path} is missing or damaged: it does not match its checksum; {MEND}")
     try:
@@ -39,7 +39,7 @@ def read_arrays(folder: Path) -> dict[str, Array]:
         if _checksum(path) != expected:
             raise damaged
         with np.load(path, allow_pickle=False) as archive:
-            return dict(archive)
+            return {name: archive[name] for name in archive if only is None or name in only}
     except (FileNotFoundError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise damaged from error
 

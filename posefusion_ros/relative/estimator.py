@@ -9,14 +9,14 @@ import torch
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.estimates import Motion
 from posefusion_ros.geometry.pose import Array, Pose, from_quaternion, from_step
-from posefusion_ros.mapping.site import load_site
+from posefusion_ros.mapping.site import load_outline
 from posefusion_ros.mapping.site_archive import MANIFEST
 from posefusion_ros.networks.model_file import Model, find_model
-from posefusion_ros.relative.dense_flow import GRID, DenseTracker
 from posefusion_ros.relative.flow import MIN_TRACKS, SLOTS, Flow
-from posefusion_ros.relative.network import blank_memory, flow_inputs
-from posefusion_ros.relative.scale import Scale
-from posefusion_ros.relative.surveyed import Surveyed
+from posefusion_ros.relative.gru.network import blank_memory, depths_in, flow_inputs
+from posefusion_ros.relative.lstm.dense_flow import GRID, DenseTracker
+from posefusion_ros.relative.scale.filter import Scale
+from posefusion_ros.relative.scale.surveyed import Surveyed
 from posefusion_ros.settings.relative import MODEL_STEMS, RelativeSettings
 
 Step = tuple[Pose, Array]
@@ -45,16 +45,16 @@ class SparseSteps:
 
     def __init__(self, model: Model, site: Path | None) -> None:
         self._model, self._memory = model, list(blank_memory(1))
-        self._scale = Scale(Surveyed(load_site(site))) if site and (site / MANIFEST).exists() else None
+        self._scale = Scale(Surveyed(load_outline(site))) if site and (site / MANIFEST).exists() else None
         # The first call is slow, so it is made before any frame waits for it.
         model(torch.zeros(1, SLOTS, 8), torch.ones(1, 2), *self._memory)
 
     def next(self, flow: Flow) -> Step | None:
         if not flow.broken:
-            inputs = (torch.from_numpy(values)[None] for values in flow_inputs(flow))
+            inputs = (torch.from_numpy(values[None]) for values in flow_inputs(flow))
             steps, covariances, agreeing, *self._memory = self._model(*inputs, *self._memory)
-            step, covariance = steps[0].double().numpy(), covariances[0].double().numpy()
-            if agreeing.item() >= MIN_TRACKS and np.isfinite(step).all() and (np.diag(covariance) > 0).all():
+            step, covariance = steps.numpy()[0].astype(float), covariances.numpy()[0].astype(float)
+            if agreeing.item() >= MIN_TRACKS and np.isfinite(step).all() and covariance.diagonal().min() > 0:
                 return self._in_metres(flow, from_step(step), (covariance + covariance.T) / 2)
         self._memory = list(blank_memory(1))
         if self._scale:
@@ -63,7 +63,7 @@ class SparseSteps:
 
     def _in_metres(self, flow: Flow, step: Pose, covariance: Array) -> Step:
         if self._scale:
-            metres = self._scale.advance(flow, step, self._memory[0].numpy()[0, :, :2])
+            metres = self._scale.advance(flow, step, depths_in(self._memory))
             step[:3, 3] *= metres
             covariance[:3] *= metres
             covariance[:, :3] *= metres

@@ -1,6 +1,7 @@
 """Sparse Lucas-Kanade flow from each frame to the next."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -16,8 +17,13 @@ SLOTS = 128
 MIN_TRACKS = 12
 MIN_LIKENESS = 0.8
 MIN_STRENGTH = 0.45
+"""Of a new corner, in grey levels per pixel."""
+CELL = 18
+"""At half size, a square of this side gets one corner."""
 MAX_INTERVAL = 0.7
+"""Seconds. A longer gap breaks the flow."""
 CALM_PIXELS = 8
+"""A view is calm once its corners have moved less than this a frame for a while."""
 WINDOW = 13
 _GRID = np.mgrid[-6:7:2, -6:7:2].reshape(2, -1).T.astype(np.float32)
 
@@ -43,11 +49,11 @@ class Flow:
     broken: bool
     """The view does not continue the last one: darkness, a gap in time, or a jump to another place."""
 
-    @property
+    @cached_property
     def speed(self) -> float:
         """Of the typical corner, in pixels a second."""
         moves = (self.after - self.before)[self.tracked]
-        return float(np.median(np.hypot(*moves.T)) / self.interval) if len(moves) else 0.0
+        return float(_median(np.hypot(*moves.T)) / self.interval) if len(moves) else 0.0
 
 
 class FlowTracker:
@@ -91,16 +97,22 @@ class FlowTracker:
         pixels, fresh = last.after.copy(), np.zeros(SLOTS, bool)
         free = np.flatnonzero(~last.tracked)
         if len(free) > SLOTS // 8:
-            corners, strengths = find_corners(cv2.pyrDown(last.image), 18, pixels[last.tracked] / 2, WINDOW // 2)
+            corners, strengths = find_corners(cv2.pyrDown(last.image), CELL, pixels[last.tracked] / 2, WINDOW // 2)
             corners = 2 * corners[strengths > MIN_STRENGTH][: len(free)]
             pixels[free[: len(corners)]], fresh[free[: len(corners)]] = corners, True
         return pixels, fresh
 
 
+def _median(rows: Array) -> Array:
+    """NumPy's takes five times as long on so few."""
+    rows = np.sort(rows, axis=0)
+    return np.asarray((rows[len(rows) // 2] + rows[(len(rows) - 1) // 2]) / 2)
+
+
 def _expected_shift(last: Flow, interval: float) -> Array:
     if last.broken:
         return np.zeros(2, np.float32)
-    return np.asarray(np.median((last.after - last.before)[last.tracked], axis=0) * min(interval / last.interval, 3), np.float32)
+    return np.asarray(_median((last.after - last.before)[last.tracked]) * min(interval / last.interval, 3), np.float32)
 
 
 def _follow(earlier: Array, later: Array, pixels: Array, shift: Array) -> Array:
@@ -119,6 +131,7 @@ def _follow(earlier: Array, later: Array, pixels: Array, shift: Array) -> Array:
 
 
 def _compare(earlier: Array, before: Array, later: Array, after: Array) -> tuple[Array, Array]:
+    """Each corner's likeness and contrast."""
     grids = [(earlier, before[:, None] + _GRID), (later, after[:, None] + _GRID)]
     samples = np.array([cv2.remap(image, grid[..., 0], grid[..., 1], cv2.INTER_LINEAR) for image, grid in grids], np.float32)
     samples -= samples.mean(2, keepdims=True)

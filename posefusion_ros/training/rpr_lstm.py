@@ -9,8 +9,8 @@ from torch import Tensor
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.pose import Array, to_quaternion
 from posefusion_ros.networks.rotations import length
-from posefusion_ros.relative.dense_flow import GRID, DenseTracker
-from posefusion_ros.relative.flow_lstm import FlowLstm
+from posefusion_ros.relative.lstm.dense_flow import GRID, DenseTracker
+from posefusion_ros.relative.lstm.network import FlowLstm
 from posefusion_ros.settings.rpr_training import RprTrainSettings
 from posefusion_ros.training.rpr_examples import examples, load_start
 from posefusion_ros.training.task import Export, Job, Task

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from posefusion_ros.relative.reseeding import reseed
+from posefusion_ros.relative.gru.reseeding import reseed
 
 
 class Kept(NamedTuple):

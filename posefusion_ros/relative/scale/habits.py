@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from posefusion_ros.geometry.pose import Array
-from posefusion_ros.relative.surveyed import Surveyed
+from posefusion_ros.relative.scale.surveyed import Surveyed
 
 LOG_RISES = 0.15 * np.arange(-5, 9)[:, None]
 """The heights that are weighed, over the survey's."""

@@ -10,7 +10,7 @@ from posefusion_ros.drives.drive import Drive
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.camera import Rectifier
 from posefusion_ros.geometry.pose import Array
-from posefusion_ros.relative.dense_flow import dense_flow, pyramid
+from posefusion_ros.relative.lstm.dense_flow import dense_flow, pyramid
 
 
 def colour_picture(flow: Array) -> Array:

@@ -7,12 +7,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 from posefusion_ros.estimates import SECOND
 from posefusion_ros.geometry.pose import Array
 from posefusion_ros.geometry.projection import unit
-from posefusion_ros.mapping.site import Site
+from posefusion_ros.mapping.site import Outline
 
 STEP = 0.05
 LOG_SCALES = STEP * np.arange(-64, 64)
 """The scales that are weighed: logarithms of the factor that lengths are too short by."""
 SLOPES, RANGES = 90, 280
+"""Bins of the angle above the horizon, and of the range's logarithm."""
 MAX_SIGHTINGS = 60_000
 WHEELED_TILT = 0.02
 """Radians. A survey whose tilt spreads more was carried."""
@@ -20,18 +21,19 @@ MIN_SPEED = 0.05
 
 
 class Surveyed:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Outline) -> None:
         self.depth = site.depth
         self.up = unit(site.keyframes[:, 2, :3].mean(0))
         """Along the survey camera's axes."""
-        floor = np.percentile(site.points[:, 2], 2)
+        floor = np.percentile(np.concatenate([site.feature_points[:, 2], site.patch_points[:, 2]]), 2)
         self.height = max(float(np.median(site.keyframes[:, 2, 3]) - floor), 0.01 * site.depth)
         self.carried = bool(site.keyframes[:, 2, :3].std(0).max() > WHEELED_TILT)
         self.speed = _usual_speed(site)
 
-        views, points = site.patches_seen.nonzero()
-        every = len(views) // MAX_SIGHTINGS + 1
-        offsets = site.patches.points[points[::every]] - site.keyframes[views[::every], :3, 3]
+        seen = site.patches_seen
+        sightings = np.arange(0, seen.nnz, seen.nnz // MAX_SIGHTINGS + 1)
+        views = np.searchsorted(seen.indptr, sightings, "right") - 1
+        offsets = site.patch_points[seen.indices[sightings]] - site.keyframes[views, :3, 3]
         ranges = np.linalg.norm(offsets, axis=1) + 1e-9
         counts = np.full((SLOPES, RANGES), 1e-6, np.float32)
         np.add.at(counts, (_slope_bins(offsets[:, 2] / ranges), self._range_bins(ranges).clip(0, RANGES - 1)), 1)
@@ -52,7 +54,7 @@ class Surveyed:
         return np.asarray(np.log(ranges / self.depth) / STEP + RANGES / 2 + 0.5, int)
 
 
-def _usual_speed(site: Site) -> float:
+def _usual_speed(site: Outline) -> float:
     """Without stamps it is a guess: a metre a second in a hall, and less in a small room."""
     if site.stamps is None or not (onward := np.diff(site.stamps) > 0).any():
         return min(site.depth / 6, 1.0)

@@ -12,13 +12,12 @@ import numpy as np
 
 from posefusion_ros.geometry.pose import Array, Pose
 from posefusion_ros.geometry.projection import unit
-from posefusion_ros.relative.floor import LOG_HEIGHTS, SHRINK, floor_fit, shrunk
 from posefusion_ros.relative.flow import Flow
-from posefusion_ros.relative.habits import LOG_RISES, SWAY_SECONDS, Gait, Pace, bell
-from posefusion_ros.relative.surveyed import LOG_SCALES, STEP, Surveyed, smoothed
+from posefusion_ros.relative.gru.network import FIRST_DEPTH
+from posefusion_ros.relative.scale.floor import LOG_HEIGHTS, SHRINK, floor_fit, shrunk
+from posefusion_ros.relative.scale.habits import LOG_RISES, SWAY_SECONDS, Gait, Pace, bell
+from posefusion_ros.relative.scale.surveyed import LOG_SCALES, STEP, Surveyed, smoothed
 
-FIRST_DEPTH = 5.0
-"""The network begins each epoch with the scene this many units away."""
 PERIOD = 0.199
 """Seconds between measurements."""
 FLOOR_WEIGHT, CARRIED_FLOOR_WEIGHT, RANGE_WEIGHT, PACE_WEIGHT = 0.4, 0.65, 0.02, 0.2
@@ -52,10 +51,11 @@ class Scale:
     def advance(self, flow: Flow, step: Pose, depths: Array) -> float:
         """Metres for each unit of this step. `depths` (SLOTS, 2) are the tracks' inverse depths and their information."""
         known = depths[:, 1] > 0
-        by_depth = float(np.log(FIRST_DEPTH * depths[known, 0]).mean())
+        depths = depths[known]
+        by_depth = float(np.log(FIRST_DEPTH * depths[:, 0]).sum()) / len(depths)
         self._moved, self._elapsed = self._moved @ step, self._elapsed + flow.interval
         if self._elapsed >= PERIOD:
-            self._measure(flow, flow.camera.rays(flow.after[known]), depths[known], by_depth)
+            self._measure(flow, flow.camera.rays(flow.after[known]), depths, by_depth)
         # Gaps of a few percent are mostly noise, and close more slowly.
         gap = self._estimate - self._followed
         self._followed += gap * abs(gap) / (abs(gap) + 0.06) * min(flow.interval / LAG, 1)

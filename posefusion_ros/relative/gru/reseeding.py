@@ -44,19 +44,25 @@ def reseed(rays: Tensor, seen: Tensor, weights: Tensor, pose: Tensor, directions
     size = in_front.sign() * (votes * depths.abs()).sum(1, True) / (votes.sum(1, True) + 1e-9) / typical + 1e-12
     # Noise makes up much of either cost, and a reversed solution loses by the least.
     margin = torch.where((direction * own[:, 0]).sum(1) * in_front[:, 0] < 0, 0.9, 0.6)
-    better = (costs[:, 0] + 5 < margin * given[:, 0]) & (in_front[:, 0].abs() > 0.7) & ((weights > 0).sum(1) >= 25)
+    better = (costs[:, 0] + 5 < margin * given) & (in_front[:, 0].abs() > 0.7) & ((weights > 0).sum(1) >= 25)
     return Seed(
         better, torch.cat([rotation, (direction * size)[..., None]], 2), (depths / size).clamp(0.1 * typical, 5 * typical)
     )
 
 
 def _epipolar_fit(rays: Tensor, seen: Tensor, weights: Tensor, directions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """For each direction of travel: the cost as it is, the small turn that lowers it most, and the cost after that."""
-    normals = torch.linalg.cross(directions[:, :, None], seen[:, None])
-    rows = torch.cat([torch.linalg.cross(rays[:, None], normals), (normals * rays[:, None]).sum(3, True)], 3)
-    spread = normals[..., 0] ** 2 + normals[..., 1] ** 2 + 1e-3
-    moments = (rows * (weights[:, None] / spread)[..., None]).mT @ rows
-    turns = -torch.linalg.solve_ex(moments[..., :3, :3] + 10 * torch.eye(3, device=rays.device), moments[..., :3, 3:])[0]
-    residuals = rows[..., 3] + (rows[..., :3] @ turns)[..., 0]
-    before, after = weights[:, None] * rows[..., 3] ** 2 / spread, weights[:, None] * residuals**2 / spread
-    return (before / 4).log1p().sum(2) * 4, turns[..., 0], (after / 4).log1p().sum(2) * 4
+    """The first direction's cost as it is. Then, for each direction, the small turn that lowers it most, and that cost."""
+    # All is linear in the direction, so it is worked out for the three axes alone.
+    eye = torch.eye(3, device=rays.device)
+    normals = torch.linalg.cross(eye[None, :, None], seen[:, None])
+    terms = [torch.linalg.cross(rays[:, None], normals), (normals * rays[:, None]).sum(3, True), normals[..., :2]]
+    rows, slopes = directions.bmm(torch.cat(terms, 3).mT.flatten(2)).unflatten(2, [6, -1]).split(4, 2)
+    precision = weights[:, None] / ((slopes * slopes).sum(2) + 1e-3)
+    moments = (rows * precision[:, :, None]) @ rows.mT
+    turns = -torch.linalg.solve_ex(moments[..., :3, :3] + 10 * eye, moments[..., :3, 3:])[0]
+    residuals = rows[:, :, 3] + (rows[:, :, :3] * turns).sum(2)
+    return _cost(precision[:, 0] * rows[:, 0, 3] ** 2), turns[..., 0], _cost(precision * residuals**2)
+
+
+def _cost(squares: Tensor) -> Tensor:
+    return 4 * (1 + squares / 4).log().sum(-1)

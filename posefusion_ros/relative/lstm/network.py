@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from posefusion_ros.relative.dense_flow import GRID
+from posefusion_ros.relative.lstm.dense_flow import GRID
 
 UNITS = 50
 

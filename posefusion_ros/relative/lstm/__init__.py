@@ -1,0 +1,1 @@
+"""flow-lstm, the paper's RPR network, and the dense flow that it reads."""

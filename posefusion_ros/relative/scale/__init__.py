@@ -1,0 +1,1 @@
+"""What turns flow-gru's unit into metres."""
