@@ -20,7 +20,7 @@ from posefusion_ros.mapping import site_archive
 from posefusion_ros.mapping.exchange.coverage import WEAK, measure_coverage
 from posefusion_ros.mapping.locating import locate
 from posefusion_ros.mapping.site import load_site
-from posefusion_ros.mapping.unposed.scale import scale_source
+from posefusion_ros.mapping.unposed.scale import scale_sources
 from posefusion_ros.settings.mapping import ScaleSettings
 from posefusion_ros.simulation.drive import Scenario, SimulatedDrive
 from posefusion_ros.simulation.recording import write_tum
@@ -70,7 +70,7 @@ def test_each_source_of_scale_undoes_any_similarity(site, drive, source, seed, s
     np.savetxt(table, rows, "%.6f", ",", header="time,x,y,z")
     value = {"camera_height": HALL.mount_z, "wheel_odometry": True, "positions": str(table)}[source]
     unscaled = true.moved(from_step(np.random.default_rng(seed).normal(0, 2, 6)), scale)
-    restored = scale_source([open_drive(drive)], ScaleSettings(**{source: value})).apply(unscaled, [true.stamps])
+    restored = scale_sources([open_drive(drive)], ScaleSettings(**{source: value}))[0].apply(unscaled, [true.stamps])
     assert restored.depth / true.depth == pytest.approx(1 + HALL.wheel_scale_error * (source == "wheel_odometry"), abs=0.012)
     assert np.abs(restored.keyframes[:, 2] - true.keyframes[:, 2]).max() < 0.03
     if source == "positions":
@@ -81,7 +81,7 @@ def test_a_map_with_no_floor_gets_no_scale_from_the_height(site, drive):
     true = load_site(site)
     floorless = true.keep(true.feature_points[:, 2] > 0.15, true.patches.points[:, 2] > 0.15)
     with pytest.raises(PosefusionError, match="no floor"):
-        scale_source([open_drive(drive)], ScaleSettings(camera_height=0.7)).apply(floorless, [true.stamps])
+        scale_sources([open_drive(drive)], ScaleSettings(camera_height=0.7))[0].apply(floorless, [true.stamps])
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_a_map_with_no_floor_gets_no_scale_from_the_height(site, drive):
 def test_unusable_positions_are_refused_before_mapping(drive, tmp_path, rows, cause):
     (tmp_path / "positions.txt").write_text("\n".join(rows))
     with pytest.raises(PosefusionError, match=cause):
-        scale_source([open_drive(drive)], ScaleSettings(positions=str(tmp_path / "positions.txt")))
+        scale_sources([open_drive(drive)], ScaleSettings(positions=str(tmp_path / "positions.txt")))
 
 
 @pytest.mark.parametrize(

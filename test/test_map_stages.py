@@ -19,7 +19,8 @@ from posefusion_ros.mapping.structure import bundle as bundles
 from posefusion_ros.mapping.structure.adjustment import adjust
 from posefusion_ros.mapping.structure.bundle import Bundle, triangulate
 from posefusion_ros.mapping.structure.point_filters import gibbs_removal, one_per_view, passing_points, separate_clusters
-from posefusion_ros.mapping.structure.priors import Priors, stepped
+from posefusion_ros.mapping.structure.priors import stepped
+from posefusion_ros.mapping.structure.references import References
 from posefusion_ros.mapping.structure.tracks import Floors, closed_by_a_third, spatially_consistent
 from posefusion_ros.settings import MapSettings
 from posefusion_ros.threads import ahead
@@ -40,7 +41,7 @@ def scene(seed, points=40, views=8):
 
 def priors_at(poses):
     stamps = np.arange(len(poses)) * 10**9
-    return Priors([Trajectory(stamps, poses)], [stamps], 7.0)
+    return References([Trajectory(stamps, poses)], [stamps], 7.0)
 
 
 @seeded
@@ -73,7 +74,7 @@ def learnt(delay, mounting, seed):
     wander = gaussian_filter1d(np.random.default_rng(seed).normal(size=(len(seconds), 6)), 10, axis=0)
     stated = stepped(truth(seconds - delay) @ invert(from_step(mounting)), wander / wander.std() * np.repeat([0.03, 0.01], 3))
     stamps = (seconds * 1e9).round().astype(np.int64)
-    priors = Priors([Trajectory(stamps, stated)], [stamps[8:-8:8]], 10.0)
+    priors = References([Trajectory(stamps, stated)], [stamps[8:-8:8]], 10.0)
     for _ in range(4):
         priors.learn(truth(seconds[8:-8:8]))
     return priors

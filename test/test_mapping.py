@@ -16,7 +16,7 @@ from posefusion_ros.mapping.builder import build_site
 from posefusion_ros.mapping.site import load_site
 from posefusion_ros.mapping.structure.adjustment import adjust
 from posefusion_ros.mapping.structure.bundle import Bundle, triangulate
-from posefusion_ros.mapping.structure.priors import Priors
+from posefusion_ros.mapping.structure.references import References
 from posefusion_ros.settings import MapSettings
 from posefusion_ros.simulation.drive import Scenario, SimulatedDrive
 
@@ -31,7 +31,11 @@ def adjusted(reference_error):
         0 * points, np.tile(np.arange(300), 25), np.arange(25).repeat(300), seen, np.tile(np.eye(2) / 5e-4, (7500, 1, 1))
     )
     stamps = np.arange(25) * 10**9
-    bundle, poses, priors = triangulate(bundle, references), references, Priors([Trajectory(stamps, references)], [stamps], 7.0)
+    bundle, poses, priors = (
+        triangulate(bundle, references),
+        references,
+        References([Trajectory(stamps, references)], [stamps], 7.0),
+    )
     for tolerance in (20, 8, 3, 2):
         bundle, poses = adjust(bundle, poses, priors, tolerance)
     return np.median(separation(poses, truth)[0]), np.median(separation(references, truth)[0]), np.median(bundle.errors(poses))

@@ -15,19 +15,16 @@ from posefusion_ros.mapping.patches import Patches
 from posefusion_ros.mapping.site import DESCRIPTOR_SCALE, Site, parts
 from posefusion_ros.mapping.structure.adjustment import adjust
 from posefusion_ros.mapping.structure.bundle import MAX_DEPTH_ERROR, Bundle, join, refine_points, seen_matrix, well_placed
-from posefusion_ros.mapping.structure.patch_growing import Grown, PatchGrower, axes_of
+from posefusion_ros.mapping.structure.patch_growing import Grown, PatchGrower
 from posefusion_ros.mapping.structure.point_filters import place_points, within_bounds
 from posefusion_ros.mapping.structure.priors import Priors
+from posefusion_ros.mapping.structure.straightening import straighten
 from posefusion_ros.mapping.structure.tracks import Tracks, find_tracks
-from posefusion_ros.mapping.survey import Survey, Workspace, kind_of, read_survey
+from posefusion_ros.mapping.survey import Survey, Workspace, has_clock, read_survey
 from posefusion_ros.settings import MapSettings
 
 MIN_POINTS = 50
 DESCRIPTOR_AXES, BASIS_SAMPLES = 48, 50_000
-FEATURE_WEIGHT = 0.3
-PARTNERS = 4
-STIFFENING_PARTNERS = 10
-"""Where the references are not exact, the images alone must keep the map from bending."""
 
 
 def build_site(drives: Sequence[Drive], settings: MapSettings, progress: bool = False) -> Site:
@@ -37,35 +34,33 @@ def build_site(drives: Sequence[Drive], settings: MapSettings, progress: bool = 
 def map_drives(drives: Sequence[Drive], settings: MapSettings, workspace: Workspace) -> tuple[Site, list[str]]:
     """Also returns what the images revealed about the reference poses, in sentences."""
     survey = read_survey(drives, [posed_frames(drive) for drive in drives], settings, workspace)
-    priors = survey.priors(kind_of(drives))
+    priors = survey.references(has_clock(drives))
     return map_survey(survey, priors, settings, workspace), priors.findings()
 
 
 def map_survey(survey: Survey, priors: Priors, settings: MapSettings, workspace: Workspace, basis: Array | None = None) -> Site:
     """`priors` learns the references' errors. Descriptors go on `basis`, or else on the site's own principal axes."""
 
-    def adjusted(bundle: Bundle, poses: Pose, tolerances: tuple[float, ...], fixed: bool) -> tuple[Bundle, Pose]:
+    def adjusted(bundle: Bundle, poses: Pose, tolerances: tuple[float, ...]) -> Pose:
         _require(int(np.count_nonzero(bundle.view_counts())), survey)
         for tolerance in workspace.shown(tolerances, "Adjusting", len(tolerances)):
             if not priors.exact:
-                bundle, poses = adjust(bundle, poses, priors, tolerance, fixed)
-        return bundle, poses
+                bundle, poses = adjust(bundle, poses, priors, tolerance, settings.fixed_rotations)
+        return poses
 
-    poses, fixed = priors.poses, settings.fixed_rotations
-    tracks = find_tracks(survey, poses, PARTNERS, settings, workspace)
-    poses = adjusted(well_placed(tracks.bundle, poses, 60)[0], poses, (20, 8, 3, 2), fixed)[1]
+    tracks = find_tracks(survey, priors.poses, settings, workspace)
+    poses = adjusted(well_placed(tracks.bundle, priors.poses, 60)[0], priors.poses, (20, 8, 3, 2))
     if not priors.exact:
-        tracks = find_tracks(survey, poses, STIFFENING_PARTNERS, settings, workspace)
-        poses = adjusted(place_points(tracks.bundle, poses, 8, survey, settings)[0], poses, (4, 2, 2), fixed)[1]
+        # Better poses pair the keyframes better, and let more of the true matches through.
+        tracks = find_tracks(survey, poses, settings, workspace)
+        poses = adjusted(place_points(tracks.bundle, poses, 8, survey, settings)[0], poses, (4, 2))
 
     features, used = place_points(tracks.bundle, poses, 3, survey, settings)
     _require(int(np.count_nonzero(features.view_counts())), survey)
     grown = grow_patches(survey, poses, features, workspace)
     if not priors.exact:
-        # Features drift with the viewpoint and bend the map. They only hold the keyframes that have few patches.
-        both = join([grown.bundle, replace(features, whitening=FEATURE_WEIGHT * features.whitening)])
-        both, poses = adjusted(both, poses, (4, 2, 2, 2), False)
-        grown = replace(grown, bundle=replace(grown.bundle, points=both.points[: len(grown.anchors)]))
+        grown, poses, trusted = straighten(survey, grown, features, poses, priors, workspace)
+        tracks = tracks.keep(trusted[tracks.bundle.view])
         features, used = place_points(tracks.bundle, poses, 3, survey, settings)
 
     kept = np.flatnonzero(features.view_counts())
@@ -110,12 +105,9 @@ def _require(points: int, survey: Survey) -> None:
 
 def _patches(grown: Grown, poses: Pose) -> tuple[Patches, sparse.csr_matrix]:
     bundle, covariances = refine_points(grown.bundle, poses, (2, 2))
-    rays = bundle.points - poses[grown.anchors, :3, 3]
-    spreads = np.sqrt(np.trace(covariances, axis1=1, axis2=2))
-    kept = np.flatnonzero(spreads < MAX_DEPTH_ERROR * np.linalg.norm(rays, axis=1))
-    axes = axes_of(poses[grown.anchors], bundle.points, grown.steps)
-    patches = Patches(bundle.points, axes, unit(rays) * spreads[:, None], grown.pictures)
-    return patches[kept], seen_matrix(bundle, len(poses))[:, kept]
+    patches, spreads = replace(grown, bundle=bundle).patches(poses), np.sqrt(np.trace(covariances, axis1=1, axis2=2))
+    kept = np.flatnonzero(spreads < MAX_DEPTH_ERROR * np.linalg.norm(patches.spreads, axis=1))
+    return replace(patches, spreads=unit(patches.spreads) * spreads[:, None])[kept], seen_matrix(bundle, len(poses))[:, kept]
 
 
 def _describe(survey: Survey, tracks: Tracks, kept: Array, basis: Array | None) -> tuple[Array, Array]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from operator import attrgetter
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -47,7 +48,7 @@ class Matcher:
     def __init__(self, keyframes: Sequence[Keyframe]) -> None:
         self._keyframes = keyframes
         self._found: dict[Pair, Array] = {}
-        self.seen = [keyframe.features.seen for keyframe in keyframes]
+        self.seen, self.noise = zip(*map(attrgetter("features.seen", "features.noise"), keyframes), strict=True)
 
     def match(self, pairs: Sequence[Pair]) -> Iterator[Array]:
         descriptors = lru_cache(64)(lambda view: self._keyframes[view].features.descriptors)

@@ -16,7 +16,7 @@ from posefusion_ros.mapping.keyframes import Keyframe, choose_keyframes, read_ke
 from posefusion_ros.mapping.matching import Matcher
 from posefusion_ros.mapping.scene_depth import measure_scene_depth
 from posefusion_ros.mapping.spool import Spool
-from posefusion_ros.mapping.structure.priors import Kind, Priors
+from posefusion_ros.mapping.structure.references import References
 from posefusion_ros.settings import MapSettings
 
 T = TypeVar("T")
@@ -40,8 +40,8 @@ class Survey:
         self.keyframes = [keyframe for own in keyframes for keyframe in own]
         self.matcher = Matcher(self.keyframes)
 
-    def priors(self, kind: Kind = "recorded") -> Priors:
-        return Priors(self._routes, self.stamps, self.depth, kind)
+    def references(self, recorded: bool = True) -> References:
+        return References(self._routes, self.stamps, self.depth, recorded)
 
 
 def read_survey(
@@ -70,9 +70,9 @@ def read_all_keyframes(
     ]
 
 
-def kind_of(drives: Sequence[Drive]) -> Kind:
-    """Stills have no clock that could be off."""
-    return "recorded" if all(drive.is_sequence for drive in drives) else "fitted"
+def has_clock(drives: Sequence[Drive]) -> bool:
+    """Stills have none that could be off."""
+    return all(drive.is_sequence for drive in drives)
 
 
 def name_of(drives: Sequence[Drive]) -> str:

@@ -4,22 +4,20 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from posefusion_ros.drives.drive import Drive
-from posefusion_ros.drives.listing import first_bytes
 from posefusion_ros.errors import PosefusionError
-from posefusion_ros.extras import import_extra
 from posefusion_ros.geometry.pose import Array, separation
 from posefusion_ros.geometry.trajectory import Trajectory
 from posefusion_ros.mapping.builder import map_survey
 from posefusion_ros.mapping.keyframes import posed_frames
 from posefusion_ros.mapping.locating import locate
 from posefusion_ros.mapping.site import Site
-from posefusion_ros.mapping.survey import Survey, Workspace, kind_of, read_survey
+from posefusion_ros.mapping.study import Study
+from posefusion_ros.mapping.survey import Survey, Workspace, has_clock, read_survey
 from posefusion_ros.settings import MapSettings
 
 CHOICES: dict[str, tuple[Any, ...]] = {
@@ -39,6 +37,9 @@ CHOICES: dict[str, tuple[Any, ...]] = {
 }
 """Besides the defaults. The search opens with the defaults, then tries each setting's first value alone."""
 STRETCH, MARGIN, MAX_STRETCHES = 4, 6, 60
+"""The frames of a held-back stretch, and those to either side of it that are not mapped."""
+HELD_SHARE, ALL_OF_IT = 0.2, 3.0
+"""Of a drive, margins included. One that is not mapped needs no margins."""
 MISS = 0.025
 """What a frame with no pose costs, and the most that any does, as a share of the scene's depth."""
 MIN_GAIN = 0.05
@@ -86,49 +87,48 @@ def tune(
 
     Settings that `base` has moved from their defaults stay as they are.
     """
-    optuna, default = import_extra("optuna", "sfm"), MapSettings()
     if others:
-        held, routes = [hold_back(drive, 3.0)[0] for drive in others], [posed_frames(drive) for drive in drives]
+        held, routes = [hold_back(drive, ALL_OF_IT)[0] for drive in others], [posed_frames(drive) for drive in drives]
     else:
-        held, routes = map(list, zip(*(hold_back(drive, 0.2) for drive in drives), strict=True))
+        held, routes = map(list, zip(*(hold_back(drive, HELD_SHARE) for drive in drives), strict=True))
     if min(map(len, routes)) < 3:
         raise PosefusionError("a drive is too short to hold frames back; drive farther, or give --held-back")
-    plain = {name: getattr(base, name) for name in CHOICES if getattr(base, name) == getattr(default, name)}
+    plain = {name: getattr(base, name) for name in CHOICES if getattr(base, name) == getattr(MapSettings, name)}
 
     @cache
     def survey(feature: str) -> Survey:
         return read_survey(drives, routes, replace(base, feature=feature), workspace)
 
-    def cost(trial: Any) -> float:
-        chosen = {name: trial.suggest_categorical(name, (value, *CHOICES[name])) for name, value in plain.items()}
-        settings = replace(base, **chosen)
+    def cost(number: int, settings: MapSettings) -> float:
         read = survey(settings.feature)
         try:
-            site = map_survey(read, read.priors(kind_of(drives)), settings, workspace)
+            site = map_survey(read, read.references(has_clock(drives)), settings, workspace)
             costs, points = np.concatenate([one.costs(site) for one in held]), len(site.feature_points)
         except PosefusionError:
-            if chosen == plain:
+            if settings == base:
                 raise
             costs, points = np.full(1, np.inf), 0
-        mean = float(costs.clip(max=MISS * survey(base.feature).depth).mean())
+        mean = float(costs.clip(max=MISS * read.depth).mean())
         say(
-            f"Trial {trial.number}: cost {100 * mean:.2f} cm, median {100 * np.median(costs):.2f} cm, "
+            f"Trial {number}: cost {100 * mean:.2f} cm, median {100 * np.median(costs):.2f} cm, "
             f"{np.isfinite(costs).mean():.1%} posed, {points} feature points: {as_options(settings) or 'the defaults'}"
         )
         return mean
 
-    study, states = _open_study(optuna, storage, base, [*routes, *(one.truth for one in held)]), optuna.trial.TrialState
-
-    def finished() -> list[Any]:
-        return list(study.get_trials(deepcopy=False, states=[states.COMPLETE]))
-
-    for opening in [plain, *(plain | {name: CHOICES[name][0]} for name in plain if name != "neighbour_radius")]:
-        study.enqueue_trial(opening, skip_if_exists=True)
-    while not (baselines := [trial.value for trial in finished() if trial.params == plain]) or len(finished()) < trials:
-        if not baselines and len(finished()) >= trials:  # A kill lost that trial, or another machine is still at it.
-            study.enqueue_trial(plain)
-        study.optimize(cost, n_trials=1)
-    return replace(base, **study.best_params) if study.best_value < (1 - MIN_GAIN) * baselines[0] else base
+    study = Study(
+        storage,
+        _study_name(base, [*routes, *(one.truth for one in held)]),
+        {name: (value, *CHOICES[name]) for name, value in plain.items()},
+        [plain, *(plain | {name: CHOICES[name][0]} for name in plain if name != "neighbour_radius")],
+    )
+    while True:
+        results = study.results()
+        enough, baselines = len(results) >= trials, [value for value, chosen in results if chosen == plain]
+        if enough and baselines:
+            best, chosen = min(results, key=lambda result: result[0])
+            return replace(base, **chosen) if best < (1 - MIN_GAIN) * baselines[0] else base
+        trial = study.begin(plain if enough else None)
+        study.finish(trial, cost(trial.number, replace(base, **trial.params)))
 
 
 def as_options(settings: MapSettings) -> str:
@@ -136,24 +136,9 @@ def as_options(settings: MapSettings) -> str:
     return " ".join(f"--{name.replace('_', '-')}" + ("" if value is True else f" {value!r}") for name, value in changed.items())
 
 
-def _open_study(optuna: Any, storage: str, base: MapSettings, routes: Sequence[Trajectory]) -> Any:
-    """It is named after its data, so that trials of other drives in the same storage are never mixed in."""
+def _study_name(base: MapSettings, routes: Sequence[Trajectory]) -> str:
+    """After its data, so that trials of other drives in the same storage are never mixed in."""
     digest = hashlib.sha256(repr(base).encode())
     for route in routes:
         digest.update(route.stamps.tobytes() + (1000 * route.poses[:, :3, 3]).round().astype(np.int64).tobytes())
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    store = storage
-    try:
-        if "://" not in storage:
-            journal = optuna.storages.journal
-            Path(storage).parent.mkdir(parents=True, exist_ok=True)
-            if first_bytes(Path(storage), 11) not in (b"", b'{"op_code":'):
-                raise ValueError("it is some other file")
-            store = optuna.storages.JournalStorage(journal.JournalFileBackend(storage, journal.JournalFileOpenLock(storage)))
-        sampler = optuna.samplers.TPESampler(constant_liar=True)
-        return optuna.create_study(
-            storage=store, sampler=sampler, study_name=f"map-{digest.hexdigest()[:12]}", load_if_exists=True
-        )
-    except Exception as error:  # Each database driver has errors of its own. A URL may hold a password, so it is not repeated.
-        cause = error if "://" not in storage else type(error).__name__
-        raise PosefusionError(f"the --study can't be opened ({cause}); give a new file or a database's URL") from error
+    return f"map-{digest.hexdigest()[:12]}"

@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from posefusion_ros.absolute.places import Places
 from posefusion_ros.drives.drive import Drive
 from posefusion_ros.errors import PosefusionError
+from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array, invert, make_pose, separation, transform
 from posefusion_ros.geometry.projection import unit
 from posefusion_ros.geometry.trajectory import Trajectory
@@ -29,6 +30,9 @@ FOUND_LIKENESS, MISSED_LIKENESS = 0.8, 0.6
 MIN_MISSES = 3
 FAIR_ANGLE, FAIR_SCALES = np.radians(15), (0.8, 2.5)
 """Only a view this like the patch's own can show that it is gone."""
+AROUND_PIXELS = 30
+HIDING_SHARE = 0.1
+"""By which something must be nearer than a patch to hide it, and not to have taken its place."""
 SAME_PIXELS = 10
 SAME_SPOT = 0.01
 """As a share of the scene's depth."""
@@ -42,7 +46,7 @@ def update_site(old: Site, drives: Sequence[Drive], settings: MapSettings, works
     """The updated Site, in the old one's frame, and a sentence on what changed."""
     settings = replace(settings, feature=old.feature)
     survey = read_survey(drives, [_route(old, drive, workspace) for drive in drives], settings, workspace, old.depth)
-    new = map_survey(survey, survey.priors("fitted"), settings, workspace, old.descriptor_basis)
+    new = map_survey(survey, survey.references(recorded=False), settings, workspace, old.descriptor_basis)
     found, misses, repeats = _look_for_patches(old, new, survey, workspace)
     gone, fresh = (found.getnnz(0) == 0) & (misses >= MIN_MISSES), repeats < 0.5 * new.patches_seen.getnnz(0)
     # A detector often passes over a feature that is still there, so a feature goes only with the patches around it.
@@ -95,20 +99,26 @@ def _look_for_patches(old: Site, new: Site, survey: Survey, workspace: Workspace
         tried = np.flatnonzero(recognizable(camera, pixels, scales, angles))
         if not len(tried):
             continue
-        likeness = align(
-            camera, Pyramid(keyframe.image), Templates.of(patches.pictures[tried]), pixels[tried], warps[tried]
-        ).likeness
-        hits = tried[likeness > FOUND_LIKENESS]
+        templates = Templates.of(patches.pictures[tried])
+        likeness = align(camera, Pyramid(keyframe.image), templates, pixels[tried], warps[tried]).likeness
+        hits, own = tried[likeness > FOUND_LIKENESS], new.patches_seen[view].indices
         if not len(hits):  # Darkness or blur, more likely than a whole new scene.
             continue
         found[view, index[hits]] = 1
+        there, expected = (transform(invert(pose), points) for points in (new.patches.points[own], patches.points[tried]))
         fair = (angles < FAIR_ANGLE) & (scales > FAIR_SCALES[0]) & (scales < FAIR_SCALES[1])
-        misses[index[tried]] += fair[tried] & (likeness < MISSED_LIKENESS)
-        own = new.patches_seen[view].indices
-        repeats[own] += (
-            cKDTree(pixels[hits]).query(camera.project(transform(invert(pose), new.patches.points[own])))[0] < SAME_PIXELS
-        )
+        misses[index[tried]] += fair[tried] & (likeness < MISSED_LIKENESS) & _in_plain_sight(camera, expected, there)
+        repeats[own] += cKDTree(pixels[hits]).query(camera.project(there))[0] < SAME_PIXELS
     return found.tocsr(), misses, repeats
+
+
+def _in_plain_sight(camera: Camera, expected: Array, there: Array) -> Array:
+    """Whether what is `there` now, around each expected point in the image, is as far away or farther.
+
+    Anything nearer hides it, perhaps only for today. Where nothing could be mapped, it is dark or something is passing.
+    """
+    nearest = cKDTree(camera.project(there)).query(camera.project(expected), 2, distance_upper_bound=AROUND_PIXELS)[1]
+    return np.asarray(np.append(there[:, 2], 0)[nearest].min(1) > (1 - HIDING_SHARE) * expected[:, 2])
 
 
 def _twins(old: Site, new: Site) -> Array:

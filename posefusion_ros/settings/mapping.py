@@ -53,7 +53,7 @@ class MapSettings(Settings):
 
 @dataclass(frozen=True)
 class ScaleSettings(Settings):
-    """Images alone give no scale. Naming one source of it maps without reference poses."""
+    """Images alone give no scale. Naming a source of it maps without reference poses."""
 
     camera_height: float = setting(0.0, "Map from images alone, scaled by the camera's metres above the floor.", (0.0, 100.0))
     wheel_odometry: bool = setting(False, "Map from images alone, scaled by the drives' wheel odometry.")
@@ -63,8 +63,8 @@ class ScaleSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if sum(map(bool, astuple(self))) > 1:
-            raise PosefusionError(f"there can be only one source of scale; give one of {SCALE_OPTIONS}")
+        if self.camera_height and self.wheel_odometry:
+            raise PosefusionError("only one source can measure the steps; give --camera-height or --wheel-odometry")
 
     @property
     def given(self) -> bool:

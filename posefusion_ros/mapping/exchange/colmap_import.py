@@ -19,8 +19,9 @@ from posefusion_ros.mapping.exchange.colmap_cameras import camera_from_colmap
 from posefusion_ros.mapping.site import Site
 from posefusion_ros.mapping.survey import Workspace, read_survey
 from posefusion_ros.mapping.unposed.builder import map_to_scale
-from posefusion_ros.mapping.unposed.reconstruction import import_colmap, read_model
-from posefusion_ros.mapping.unposed.scale import scale_source
+from posefusion_ros.mapping.unposed.colmap_mapper import import_colmap, read_model
+from posefusion_ros.mapping.unposed.guesses import Guesses
+from posefusion_ros.mapping.unposed.scale import scale_sources
 from posefusion_ros.settings.mapping import MapSettings, ScaleSettings
 
 
@@ -53,9 +54,10 @@ def import_model(
     routes = [drive.reference() for drive in drives]
     if scale is None:
         survey = read_survey(drives, routes, settings, workspace, depth)
-        return map_survey(survey, survey.priors("fitted"), settings, workspace)
-    source = scale_source(drives, scale)
-    return map_to_scale(read_survey(drives, routes, settings, workspace, depth, source.stamps), source, settings, workspace)
+        return map_survey(survey, survey.references(recorded=False), settings, workspace)
+    source = scale_sources(drives, scale)[-1]
+    survey = read_survey(drives, routes, settings, workspace, depth, source.stamps)
+    return map_to_scale(survey, Guesses(survey.references().poses, survey.depth), source, settings, workspace)
 
 
 def open_model(path: Path, images: Path | None) -> tuple[list[ModelDrive], float]:

@@ -61,7 +61,7 @@ def _plan(site: Site, coverage: Coverage) -> tuple[Figure, Axes, Array]:
     cloud = site.points[:: len(site.points) // MAX_MAP_POINTS + 1] @ coverage.map_from_level
     corners = np.vstack([*np.percentile(cloud[:, :2], [1, 99], axis=0), coverage.places])
     low, high = corners.min(0) - coverage.cell, corners.max(0) + coverage.cell
-    figure = Figure((10, float(np.clip(9 * (high - low)[1] / (high - low)[0], 3, 10))), layout="compressed")
+    figure = Figure((10, float(np.clip(9 * (high - low)[1] / (high - low)[0], 3, 10))), layout="constrained")
     axes, (x, y, _) = figure.subplots(), _axis_names(coverage)
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal", xlabel=f"{x} (m)", ylabel=f"{y} (m)")
     return figure, axes, cloud

@@ -8,31 +8,33 @@ from scipy.sparse.linalg import LinearOperator, cg, splu
 
 from posefusion_ros.geometry.pose import Array, Pose
 from posefusion_ros.mapping.structure.bundle import Bundle, Linearized, refine_points, seen_matrix, sum_by
-from posefusion_ros.mapping.structure.priors import Priors, stepped
+from posefusion_ros.mapping.structure.priors import Priors, block_diagonal, stepped
 
 GROUP = 8
 """Consecutive keyframes that the preconditioner moves as one."""
 MOST_DENSE_VIEWS, TRACK_VIEWS = 1500, 16
 """A point ties each view of it to every other, and thousands of keyframes see a large hall's walls. Its tracks are cut."""
+POINT_DAMPING = 1e-10
+"""Any more, and all the points together would hold back a bend of the map."""
 MAX_REWEIGHTS = 10
 FIXED = 1e-7
 """The deviation, in radians, of a rotation that must not move."""
 
 
 def adjust(bundle: Bundle, poses: Pose, priors: Priors, tolerance: float, fixed_rotations: bool = False) -> tuple[Bundle, Pose]:
-    """One Gauss-Newton step. `priors` learns from it how far the references can be trusted."""
+    """One Gauss-Newton step. `priors` learns from it how far it can be trusted."""
     if not priors.exact:
         information, pull = _reduced_system(bundle, poses, tolerance)
         solver, steps = _Solver(information, poses), np.zeros((len(poses), 6))
+        held = sparse.diags(np.tile(np.repeat([0, fixed_rotations * FIXED**-2], 3), len(poses)))
         # The images' equations are the dear part, so the priors' weights settle on one set of them.
         for _ in range(MAX_REWEIGHTS):
-            weights = np.tile(priors.deviations**-2.0, (len(poses), 1))
-            if fixed_rotations:
-                weights[:, 3:] = FIXED**-2
-            steps = solver.solve(weights, pull + weights * priors.steps_from(poses), steps)
+            rows, misses = priors.equations(poses)
+            steps = solver.solve((rows.T @ rows + held).tobsr((6, 6)), pull.ravel() + rows.T @ misses, steps)
             if not priors.learn(stepped(poses, steps), rotations=not fixed_rotations):
                 break
-        poses = priors.poses if priors.exact else stepped(poses, steps)
+        moved = priors.poses if priors.exact else stepped(poses, steps)
+        bundle, poses = bundle.carried(poses, moved), moved
     return refine_points(bundle, poses, (max(4 * tolerance, 20), tolerance))[0], poses
 
 
@@ -44,14 +46,14 @@ def _reduced_system(bundle: Bundle, poses: Pose, tolerance: float) -> tuple[spar
 
     def reduce(part: Bundle) -> tuple[sparse.bsr_matrix, Array]:
         part = part.keep(np.argsort(part.view, kind="stable"))
-        system, starts = Linearized(part, poses, tolerance), np.searchsorted(part.view, np.arange(views + 1))
+        system, starts = Linearized(part, poses, tolerance, POINT_DAMPING), np.searchsorted(part.view, np.arange(views + 1))
         transposed = np.ascontiguousarray(system.by_pose.swapaxes(1, 2))
         coupling = transposed @ system.by_point
         eliminated = coupling @ system.point_covariances[part.point]
         left, right = (
             sparse.bsr_matrix((rows, part.point, starts), (6 * views, part.points.size)) for rows in (eliminated, coupling)
         )
-        own = _block_diagonal(sum_by(part.view, transposed @ system.by_pose, views))
+        own = block_diagonal(sum_by(part.view, transposed @ system.by_pose, views))
         pull = sum_by(part.view, transposed @ system.errors - eliminated @ system.point_pull[part.point], views)
         return own - left @ right.T, pull[..., 0]
 
@@ -76,7 +78,7 @@ class _Solver:
 
     def __init__(self, information: sparse.bsr_matrix, poses: Pose) -> None:
         self._information, views = information, np.arange(len(poses))
-        self._own = information.data[np.searchsorted(_block_keys(information), views * (len(views) + 1))]
+        self._own = _diagonal_blocks(information)
         offsets, into_view = poses[:, :3, 3] - poses[views // GROUP * GROUP, :3, 3], poses[:, :3, :3].swapaxes(1, 2)
         motions = np.zeros((len(views), 6, 7))  # A view's step for its group's shift, turn and growth.
         motions[:, :3, :3] = motions[:, 3:, 3:6] = into_view
@@ -85,29 +87,30 @@ class _Solver:
         self._motions = sparse.bsr_matrix((motions, views // GROUP, np.arange(len(views) + 1)))
         self._coarse = self._motions.T @ (information @ self._motions)
 
-    def solve(self, weights: Array, pull: Array, guess: Array) -> Array:
-        fine, motions, flat = np.linalg.inv(self._own + weights[:, None] * np.eye(6)), self._motions.tocsr(), weights.ravel()
-        coarse = self._coarse + motions.T @ motions.multiply(flat[:, None])
+    def solve(self, prior: sparse.bsr_matrix, pull: Array, guess: Array) -> Array:
+        fine, motions = np.linalg.inv(self._own + _diagonal_blocks(prior)), self._motions.tocsr()
+        coarse = self._coarse + self._motions.T @ (prior @ self._motions)
         coarse = (coarse + sparse.diags(1e-9 * coarse.diagonal() + 1e-9)).tocsc()
         groups = splu(coarse, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
         # Each unknown in its own standard deviations, so that one stiff view cannot end the search for all.
-        scale, each, gather = np.sqrt(np.einsum("nii->ni", fine)).ravel(), _block_diagonal(fine), motions.T.tocsr()
+        scale, each, gather = np.sqrt(np.einsum("nii->ni", fine)).ravel(), block_diagonal(fine), motions.T.tocsr()
 
         def forces(steps: Array) -> Array:
-            return np.asarray(scale * (self._information @ (scale * steps) + flat * scale * steps))
+            return np.asarray(scale * (self._information @ (scale * steps) + prior @ (scale * steps)))
 
         def precondition(force: Array) -> Array:
             return np.asarray((each @ (force / scale) + motions @ groups.solve(gather @ (force / scale))) / scale)
 
-        system, inverse = (LinearOperator((flat.size, flat.size), action, dtype=float) for action in (forces, precondition))
-        found = cg(system, scale * pull.ravel(), guess.ravel() / scale, atol=2e-4 * flat.size**0.5, maxiter=300, M=inverse)[0]
+        system, inverse = (LinearOperator((pull.size, pull.size), action, dtype=float) for action in (forces, precondition))
+        found = cg(system, scale * pull, guess.ravel() / scale, atol=2e-4 * pull.size**0.5, maxiter=300, M=inverse)[0]
         return np.asarray(scale * found).reshape(-1, 6)
+
+
+def _diagonal_blocks(matrix: sparse.bsr_matrix) -> Array:
+    rows = len(matrix.indptr) - 1
+    return np.asarray(matrix.data[_block_keys(matrix) % (rows + 1) == 0])
 
 
 def _block_keys(matrix: sparse.spmatrix) -> Array:
     rows = len(matrix.indptr) - 1
     return np.asarray(np.arange(rows).repeat(np.diff(matrix.indptr)) * rows + matrix.indices)
-
-
-def _block_diagonal(blocks: Array) -> sparse.bsr_matrix:
-    return sparse.bsr_matrix((blocks, np.arange(len(blocks)), np.arange(len(blocks) + 1)))

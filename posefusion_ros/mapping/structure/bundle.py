@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from scipy import sparse
 
-from posefusion_ros.geometry.pose import Array, Pose
+from posefusion_ros.geometry.pose import Array, Pose, invert
 from posefusion_ros.geometry.projection import NEAREST_DEPTH, project, unit
 from posefusion_ros.threads import ahead
 
@@ -46,6 +46,13 @@ class Bundle:
     def errors(self, poses: Pose) -> Array:
         """Of each observation, in standard deviations."""
         return np.asarray(np.linalg.norm(np.einsum("nij,nj->ni", self.whitening, self.misses(poses)), axis=1))
+
+    def carried(self, poses: Pose, moved: Pose) -> "Bundle":
+        """Each point goes along with one of its views."""
+        view = np.zeros(len(self.points), int)
+        view[self.point] = self.view
+        moves = (moved @ invert(poses))[view]
+        return replace(self, points=np.einsum("nij,nj->ni", moves[:, :3, :3], self.points) + moves[:, :3, 3])
 
     def in_parts(self, work: Callable[["Bundle"], T]) -> Iterator[T]:
         """`work` on each run of consecutive points with all their observations, in order and on every core."""
@@ -87,7 +94,7 @@ def world_rays(bundle: Bundle, poses: Pose) -> Array:
 class Linearized:
     """The normal equations at the present estimate, under a Cauchy loss `tolerance` standard deviations wide."""
 
-    def __init__(self, bundle: Bundle, poses: Pose, tolerance: float) -> None:
+    def __init__(self, bundle: Bundle, poses: Pose, tolerance: float, damping: float = 1e-7) -> None:
         local = bundle.in_camera(poses)
         predicted, by_step = project(local)
         errors = bundle.whitening @ (bundle.seen - predicted)[..., None]
@@ -96,8 +103,8 @@ class Linearized:
         self.by_point = -self.by_pose[:, :, :3] @ poses[bundle.view, :3, :3].swapaxes(1, 2)
         transposed, count = self.by_point.swapaxes(1, 2), len(bundle.points)
         information = sum_by(bundle.point, transposed @ self.by_point, count)
-        damping = 1e-7 * np.trace(information, axis1=1, axis2=2) + 1e-9
-        self.point_covariances = np.linalg.inv(information + damping[:, None, None] * np.eye(3))
+        least = damping * np.trace(information, axis1=1, axis2=2) + 1e-9
+        self.point_covariances = np.linalg.inv(information + least[:, None, None] * np.eye(3))
         self.point_pull = sum_by(bundle.point, transposed @ self.errors, count)
 
 
@@ -128,7 +135,12 @@ def join(bundles: Sequence[Bundle]) -> Bundle:
     """The points of all `bundles`, one after another."""
     starts = np.cumsum([0, *(len(bundle.points) for bundle in bundles)])
     renumbered = [replace(bundle, point=bundle.point + start) for bundle, start in zip(bundles, starts, strict=False)]
-    return Bundle(*(np.concatenate([getattr(bundle, field.name) for bundle in renumbered]) for field in fields(Bundle)))
+    return concatenate(renumbered, np.vstack([bundle.points for bundle in bundles]))
+
+
+def concatenate(bundles: Sequence[Bundle], points: Array) -> Bundle:
+    """The observations of all `bundles`, as ones of `points`."""
+    return Bundle(points, *(np.concatenate([getattr(bundle, field.name) for bundle in bundles]) for field in fields(Bundle)[1:]))
 
 
 def seen_matrix(bundle: Bundle, views: int) -> sparse.csr_matrix:

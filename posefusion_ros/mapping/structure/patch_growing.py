@@ -7,14 +7,17 @@ from functools import lru_cache
 import numpy as np
 from scipy.spatial import cKDTree
 
+from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array, Pose
 from posefusion_ros.geometry.projection import unit, whitening
+from posefusion_ros.geometry.resection import INLIER_SIGMAS
 from posefusion_ros.mapping.keyframes import Keyframe
 from posefusion_ros.mapping.matching import nearby_views
 from posefusion_ros.mapping.patches import (
     PICTURE_RANGE,
     PIXEL_NOISE_FLOOR,
     SIDE,
+    Patches,
     Pyramid,
     Templates,
     align,
@@ -24,7 +27,7 @@ from posefusion_ros.mapping.patches import (
     square_grid,
     view_angles,
 )
-from posefusion_ros.mapping.structure.bundle import Bundle, refine_points
+from posefusion_ros.mapping.structure.bundle import Bundle, concatenate, refine_points
 from posefusion_ros.relative.corners import find_corners
 
 CELLS = (36, 32)
@@ -49,6 +52,11 @@ class Grown:
     steps: Array
     """(N, 2): one sample of the picture on that keyframe's plane z = 1."""
     pictures: Array
+
+    def patches(self, poses: Pose) -> Patches:
+        """Their `spreads` are the whole rays from the anchors."""
+        anchors, points = poses[self.anchors], self.bundle.points
+        return Patches(points, axes_of(anchors, points, self.steps), points - anchors[:, :3, 3], self.pictures)
 
 
 def axes_of(map_from_anchor: Pose, points: Array, steps: Array) -> Array:
@@ -88,9 +96,13 @@ class PatchGrower:
         templates, bundle = Templates.of(pictures), anchor
         # The nearest views settle the depth well enough for the farther ones to find the patch.
         for asked in (witnesses[:4], witnesses[4:]):
-            observed = [self._observe(int(other), pose, bundle.points, steps, templates) for other in asked]
+            patches = Patches(bundle.points, axes_of(pose, bundle.points, steps), bundle.points - pose[:3, 3], pictures)
+            observed = [
+                observe(other, self._keyframes[other].camera, self._poses[other], self._pyramid(other), patches, templates)
+                for other in asked.tolist()
+            ]
             bundle = refine_points(concatenate([bundle, *filter(None, observed)], bundle.points), self._poses, (6, 2))[0]
-        agreeing = bundle.keep(bundle.errors(self._poses) < 3.5)
+        agreeing = bundle.keep(bundle.errors(self._poses) < INLIER_SIGMAS)
         # A corner where a near edge crosses a far one is found everywhere but fits no single point.
         stable = agreeing.view_counts() >= np.maximum(MIN_VIEWS, 0.7 * bundle.view_counts())
         kept = agreeing.keep(stable[agreeing.point])
@@ -134,24 +146,19 @@ class PatchGrower:
         scores = (scores + 0.3) / (votes + 0.5)
         return depths[np.arange(len(rays)), scores.argmax(1)], scores.max(1) > 0.7
 
-    def _observe(self, view: int, map_from_anchor: Pose, points: Array, steps: Array, templates: Templates) -> Bundle | None:
-        camera, pose = self._keyframes[view].camera, self._poses[view]
-        pixels, warps = place(camera, pose, points, axes_of(map_from_anchor, points, steps))
-        angles = view_angles(pose, points, points - map_from_anchor[:3, 3])
-        index = np.flatnonzero(recognizable(camera, pixels, scale_of(warps), angles))
-        if not len(index):
-            return None
-        found = align(camera, self._pyramid(view), templates[index], pixels[index], warps[index])
-        return Bundle(points, index, np.full(len(index), view), found.seen, whitening(found.covariances)).keep(
-            found.likeness > MIN_LIKENESS
-        )
 
-
-def concatenate(bundles: Sequence[Bundle], points: Array) -> Bundle:
-    """The observations of all `bundles`, as ones of `points`."""
-    return Bundle(
-        points, *(np.concatenate([getattr(part, name) for part in bundles]) for name in ("point", "view", "seen", "whitening"))
-    )
+def observe(
+    view: int, camera: Camera, pose: Pose, pyramid: Pyramid, patches: Patches, templates: Templates | None = None
+) -> Bundle | None:
+    """The patches that one keyframe shows. `templates` are theirs, if those are at hand."""
+    pixels, warps = place(camera, pose, patches.points, patches.axes)
+    index = np.flatnonzero(recognizable(camera, pixels, scale_of(warps), view_angles(pose, patches.points, patches.spreads)))
+    if not len(index):
+        return None
+    chosen = templates[index] if templates else Templates.of(patches.pictures[index])
+    found = align(camera, pyramid, chosen, pixels[index], warps[index])
+    sightings = Bundle(patches.points, index, np.full(len(index), view), found.seen, whitening(found.covariances))
+    return sightings.keep(found.likeness > MIN_LIKENESS)
 
 
 def _to_bytes(samples: Array) -> Array:

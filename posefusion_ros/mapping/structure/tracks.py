@@ -1,6 +1,6 @@
 """Matches joined into tracks, and the optional stages that thin the matches first."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,11 +11,12 @@ from scipy.spatial.distance import cdist
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array, Pose, invert
 from posefusion_ros.geometry.projection import unit
-from posefusion_ros.mapping.matching import agree_with_poses, nearby_views, pairs_of
+from posefusion_ros.mapping.matching import Matcher, Pair, agree_with_poses, nearby_views, pairs_of
 from posefusion_ros.mapping.structure.bundle import Bundle
 from posefusion_ros.mapping.survey import Survey, Workspace
 from posefusion_ros.settings import MapSettings
 
+PARTNERS = 4
 _FLOOR_GRID = np.mgrid[-1:1:25j, -1:1:25j].reshape(2, -1).T
 
 
@@ -26,27 +27,32 @@ class Tracks:
     feature: Array
     """Each observation's index among its keyframe's features."""
 
+    def keep(self, observations: Array) -> "Tracks":
+        return Tracks(self.bundle.keep(observations), self.feature[observations])
 
-def find_tracks(survey: Survey, poses: Pose, partners: int, settings: MapSettings, workspace: Workspace) -> Tracks:
-    keyframes, pairs = survey.keyframes, pairs_of(nearby_views(poses, survey.depth, partners))
+
+def find_tracks(survey: Survey, poses: Pose, settings: MapSettings, workspace: Workspace) -> Tracks:
+    keyframes, pairs = survey.keyframes, pairs_of(nearby_views(poses, survey.depth, PARTNERS))
     if settings.floor_overlap:
         floors = Floors([keyframe.camera for keyframe in keyframes], poses, survey.depth)
         pairs = [pair for pair in pairs if floors.overlap(*pair) >= settings.floor_overlap]
-    starts, inverses = np.cumsum([0, *map(len, survey.matcher.seen)]), invert(poses)
-    found = [np.empty((0, 2), int)]
+    inverses, found = invert(poses), {}
     for pair, matches in zip(pairs, workspace.shown(survey.matcher.match(pairs), "Matching", len(pairs)), strict=True):
         ends = survey.matcher.ends(pair, matches)
         kept = agree_with_poses(ends, inverses[pair[0]] @ poses[pair[1]])
         if settings.spatial_consistency:
             kept &= spatially_consistent(ends, settings.spatial_consistency / keyframes[pair[0]].camera.fx)
-        found.append(matches[kept] + starts[list(pair)])
-    links = closed_by_a_third(np.vstack(found)) if settings.three_point else np.vstack(found)
+        found[pair] = matches[kept]
+    return join_matches(survey.matcher, found, settings.three_point)
 
-    matched, ends = np.unique(links, return_inverse=True)
+
+def join_matches(matcher: Matcher, matches: Mapping[Pair, Array], three_point: bool = False) -> Tracks:
+    starts = np.cumsum([0, *map(len, matcher.seen)])
+    links = np.vstack([np.empty((0, 2), int), *(own + starts[list(pair)] for pair, own in matches.items())])
+    matched, ends = np.unique(closed_by_a_third(links) if three_point else links, return_inverse=True)
     count, point = connected_components(_graph(ends.reshape(-1, 2), len(matched)), directed=False)
     view = np.searchsorted(starts, matched, "right") - 1
-    seen = np.vstack(survey.matcher.seen)[matched]
-    noise = np.concatenate([keyframe.features.noise for keyframe in keyframes])[matched]
+    seen, noise = np.vstack(matcher.seen)[matched], np.concatenate(matcher.noise)[matched]
     return Tracks(Bundle(np.zeros((count, 3)), point, view, seen, np.eye(2) / noise[:, None, None]), matched - starts[view])
 
 

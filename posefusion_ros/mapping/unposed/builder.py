@@ -9,20 +9,21 @@ import numpy as np
 from posefusion_ros.drives.drive import Drive, Frame
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.camera import Camera
-from posefusion_ros.geometry.pose import Array
+from posefusion_ros.geometry.pose import Array, Pose
 from posefusion_ros.geometry.trajectory import Trajectory
 from posefusion_ros.mapping.builder import cropped, map_survey
 from posefusion_ros.mapping.keyframes import ENOUGH_KEYFRAMES, Keyframe
-from posefusion_ros.mapping.matching import Matcher
 from posefusion_ros.mapping.site import Site
 from posefusion_ros.mapping.survey import Survey, Workspace, name_of, read_all_keyframes
-from posefusion_ros.mapping.unposed.reconstruction import import_colmap, reconstruct
-from posefusion_ros.mapping.unposed.scale import Scale, scale_source
+from posefusion_ros.mapping.unposed.colmap_mapper import Reconstruction, import_colmap
+from posefusion_ros.mapping.unposed.guesses import Guesses
+from posefusion_ros.mapping.unposed.reconstruction import reconstruct
+from posefusion_ros.mapping.unposed.scale import Scale, scale_sources
 from posefusion_ros.relative.flow import FlowTracker
 from posefusion_ros.settings.mapping import MapSettings, ScaleSettings
 from posefusion_ros.threads import prefetched
 
-MIN_POSED_SHARE = 0.5
+MIN_POSED_SHARE = MIN_MEASURED_SHARE = 0.5
 PARALLAX_WEIGHT = 3
 """Moving ahead by a share of the scene's depth spreads the flow by about a third of that share."""
 log = logging.getLogger(__name__)
@@ -30,25 +31,42 @@ log = logging.getLogger(__name__)
 
 def build_unposed_site(drives: Sequence[Drive], settings: MapSettings, scale: ScaleSettings, workspace: Workspace) -> Site:
     import_colmap()
-    source = scale_source(drives, scale)
+    sources = scale_sources(drives, scale)
     stamps = [
-        np.union1d(_keyframe_stamps(drive, settings, workspace), own) for drive, own in zip(drives, source.stamps, strict=True)
+        np.union1d(_keyframe_stamps(drive, settings, workspace), own)
+        for drive, own in zip(drives, sources[-1].stamps, strict=True)
     ]
-    survey = pose_keyframes(drives, read_all_keyframes(drives, stamps, settings, workspace), workspace)
-    return map_to_scale(survey, source, settings, workspace)
+    survey, guesses = pose_keyframes(drives, read_all_keyframes(drives, stamps, settings, workspace), sources[0], workspace)
+    return map_to_scale(survey, guesses, sources[-1], settings, workspace)
 
 
-def map_to_scale(survey: Survey, source: Scale, settings: MapSettings, workspace: Workspace) -> Site:
-    """The survey's poses, in any frame and unit, are only where the adjustment starts."""
-    site = map_survey(survey, survey.priors("guesses"), replace(settings, site_bounds=""), workspace)
+def map_to_scale(survey: Survey, guesses: Guesses, source: Scale, settings: MapSettings, workspace: Workspace) -> Site:
+    site = map_survey(survey, guesses, replace(settings, site_bounds=""), workspace)
     return cropped(source.apply(site, survey.stamps), settings)
 
 
-def pose_keyframes(drives: Sequence[Drive], keyframes: Sequence[Sequence[Keyframe]], workspace: Workspace) -> Survey:
+def pose_keyframes(
+    drives: Sequence[Drive], keyframes: Sequence[Sequence[Keyframe]], source: Scale, workspace: Workspace
+) -> tuple[Survey, Guesses]:
     every = [keyframe for own in keyframes for keyframe in own]
     drive_of = np.arange(len(drives)).repeat([len(own) for own in keyframes])
     runs = np.where(np.array([drive.is_sequence for drive in drives])[drive_of], drive_of, -1 - np.arange(len(every)))
-    found = reconstruct(every, runs, Matcher(every), workspace)
+
+    def by_drive(found: Reconstruction) -> list[tuple[list[Keyframe], Pose]]:
+        masks = (drive_of[found.views] == number for number in range(len(drives)))
+        return [([every[view] for view in found.views[mask]], found.poses[mask]) for mask in masks]
+
+    def measure(found: Reconstruction) -> Array:
+        lengths = np.full(len(found.views) - 1, np.nan)
+        for number, (own, poses) in enumerate(by_drive(found)):
+            if len(steps := np.flatnonzero(runs[found.views] == number)[:-1]):
+                lengths[steps] = source.steps(number, own, poses)
+        if (share := np.isfinite(lengths).sum() / (runs[found.views] >= 0).sum()) < MIN_MEASURED_SHARE:
+            raise PosefusionError(f"only {share:.0%} of the steps between keyframes can be measured; {source.mend}")
+        return lengths
+
+    measurable = source.measures_steps and (runs >= 0).any()
+    found = reconstruct(every, runs, measure if measurable else None, workspace)
     posed = len(found.views) if found else 0
     if not found or posed < MIN_POSED_SHARE * len(every):
         raise PosefusionError(
@@ -57,13 +75,11 @@ def pose_keyframes(drives: Sequence[Drive], keyframes: Sequence[Sequence[Keyfram
         )
     if posed < len(every):
         log.warning("%d of the %d keyframes do not join the rest and are left out", len(every) - posed, len(every))
-    masks = [drive_of[found.views] == number for number in range(len(drives))]
-    kept = [[every[view] for view in found.views[mask]] for mask in masks]
-    routes = [
-        Trajectory(np.array([keyframe.stamp for keyframe in own], np.int64), found.poses[mask])
-        for own, mask in zip(kept, masks, strict=True)
-    ]
-    return Survey(name_of(drives), kept, routes, found.depth)
+    kept = by_drive(found)
+    routes = [Trajectory(np.array([keyframe.stamp for keyframe in own], np.int64), poses) for own, poses in kept]
+    return Survey(name_of(drives), [own for own, _ in kept], routes, found.depth), Guesses(
+        found.poses, found.depth, found.lengths
+    )
 
 
 def _keyframe_stamps(drive: Drive, settings: MapSettings, workspace: Workspace) -> Array:

@@ -22,9 +22,8 @@ def up_direction(site: Site) -> Array:
     return np.asarray(up if up @ mean[:, 1] < 0 else -up)
 
 
-def level_frame(site: Site, up: Array, height: float) -> Pose:
-    """`map_from_level`: z is up, and the origin is `height` below the first keyframe, which looks along x."""
-    first = site.keyframes[0]
+def level_frame(first: Pose, up: Array, height: float) -> Pose:
+    """`map_from_level`: z is up, and the origin is `height` below the `first` view, which looks along x."""
     ahead = unit(np.cross(up, first[:3, 0]))
     return make_pose(np.column_stack([ahead, np.cross(up, ahead), up]), first[:3, 3] - height * up)
 

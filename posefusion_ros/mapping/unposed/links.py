@@ -1,0 +1,109 @@
+"""Pairs of keyframes whose matches fit one motion. Aisles look alike, so time links first, then place, and likeness last."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import poselib
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.transform import Rotation
+
+from posefusion_ros.geometry.pose import Array, Pose, invert, make_pose, separation
+from posefusion_ros.geometry.projection import unit
+from posefusion_ros.mapping.keyframes import Keyframe
+from posefusion_ros.mapping.matching import Matcher, Pair, nearby_views, off_plane, pairs_of, rays_of
+from posefusion_ros.mapping.survey import Workspace
+from posefusion_ros.threads import ahead
+
+FOLLOWERS = (1, 2, 4, 7)
+PARTNERS = 6
+MAX_ERROR_PIXELS = 2.0
+MIN_PARALLAX = 0.002
+MIN_INLIERS, MIN_ALIKE_INLIERS, MIN_INLIER_SHARE = 20, 40, 0.4
+MIN_ALIKE_SHARE = 0.3
+"""Of the matches of each view's best link. A twin aisle shares its racks but not its stock, and so fewer."""
+MAX_TURN_ERROR = np.radians(5)
+WORDS = 2048
+
+
+class Link(NamedTuple):
+    second_from_first: Pose
+    matches: Array
+
+
+class Linker:
+    def __init__(self, keyframes: Sequence[Keyframe], runs: Array, workspace: Workspace) -> None:
+        """Consecutive keyframes with the same number in `runs` follow each other in time."""
+        self._keyframes, self._runs, self._workspace, self.matcher = keyframes, runs, workspace, Matcher(keyframes)
+
+    def by_time(self) -> dict[Pair, Link]:
+        count = len(self._runs)
+        following = [(view, view + step) for view in range(count) for step in FOLLOWERS if view + step < count]
+        return self._verified([pair for pair in following if self._runs[pair[0]] == self._runs[pair[1]]], MIN_INLIERS)
+
+    def by_place(self, views: Array, poses: Pose, depth: float, known: Mapping[Pair, Link]) -> dict[Pair, Link]:
+        """The revisits that the `views`' poses show."""
+        motions = {
+            (int(views[one]), int(views[other])): invert(poses[other]) @ poses[one]
+            for one, other in pairs_of(nearby_views(poses, depth, PARTNERS))
+        }
+        found = self._verified([pair for pair in motions if pair not in known], MIN_INLIERS)
+        return {pair: link for pair, link in found.items() if separation(link[0], motions[pair])[1] < MAX_TURN_ERROR}
+
+    def by_likeness(self, known: Mapping[Pair, Link], need_parallax: bool) -> dict[Pair, Link]:
+        """Between the pieces that `known` leaves apart. A link with no parallax passes on the heading, but not the scale."""
+        joining = [pair for pair, link in known.items() if not need_parallax or self._parallax(pair, link) > MIN_PARALLAX]
+        ends, count = np.array(joining, int).reshape(-1, 2), len(self._runs)
+        pieces, piece = connected_components(sparse.coo_matrix((np.ones(len(ends)), ends.T), (count, count)), directed=False)
+        found = self._verified(self._alike_in_other_pieces(piece), MIN_ALIKE_INLIERS) if pieces > 1 else {}
+        best = np.zeros(count)
+        for pair, link in {**known, **found}.items():
+            np.maximum.at(best, list(pair), len(link.matches))
+        return {pair: link for pair, link in found.items() if len(link.matches) >= MIN_ALIKE_SHARE * best[list(pair)].min()}
+
+    def _verified(self, pairs: Sequence[Pair], min_inliers: int) -> dict[Pair, Link]:
+        def verify(matched: tuple[Pair, Array]) -> Link | None:
+            pair, matches = matched
+            if len(matches) < min_inliers:
+                return None
+            pose, inliers = _relative_pose(self.matcher.ends(pair, matches), self._keyframes[pair[0]].camera.fx)
+            return Link(pose, matches[inliers]) if inliers.sum() >= max(min_inliers, MIN_INLIER_SHARE * len(matches)) else None
+
+        found = self._workspace.shown(ahead(verify, zip(pairs, self.matcher.match(pairs), strict=True)), "Matching", len(pairs))
+        return {pair: link for pair, link in zip(pairs, found, strict=True) if link}
+
+    def _parallax(self, pair: Pair, link: Link) -> float:
+        """The median angle between matched rays that no rotation explains."""
+        rays, other_rays, _ = rays_of(self.matcher.ends(pair, link.matches), np.eye(4))
+        return float(np.median(np.linalg.norm(rays - Rotation.align_vectors(rays, other_rays)[0].apply(other_rays), axis=1)))
+
+    def _alike_in_other_pieces(self, piece: Array) -> list[Pair]:
+        """By a bag of words, whose words are a sample of the site's own descriptors."""
+        keyframes, runs = self._keyframes, self._runs
+        pool = np.vstack([keyframe.features.descriptors[::8] for keyframe in keyframes[:: len(keyframes) // 200 + 1]])
+        if not len(pool):
+            return []
+        words = pool[np.random.default_rng(0).permutation(len(pool))[:WORDS]]
+        found = ahead(lambda keyframe: (keyframe.features.descriptors @ words.T).argmax(1), keyframes)
+        bags = np.array([np.bincount(own, minlength=len(words)) > 0 for own in found], np.float32)
+        bags *= np.log(len(bags) / bags.sum(0).clip(min=1))
+        bags /= np.linalg.norm(bags, axis=1, keepdims=True) + 1e-9
+        partners = []
+        for view, bag in enumerate(bags):
+            order = np.argsort(-(bags @ bag))
+            following = (runs[order] == runs[view]) & (np.abs(order - view) <= 2 * FOLLOWERS[-1])
+            partners.append(order[(piece[order] != piece[view]) & ~following][:PARTNERS])
+        return pairs_of(partners)
+
+
+def _relative_pose(ends: Array, focal: float) -> tuple[Pose, Array]:
+    """`second_from_first`, and its inliers.
+
+    A rack's front is nearly flat and fits two motions, degrees apart. Only a threshold near the noise tells them apart.
+    """
+    plane = {"model": "SIMPLE_PINHOLE", "width": 0, "height": 0, "params": [focal, 0, 0]}
+    options = {"max_epipolar_error": 0.4, "min_iterations": 50, "max_iterations": 300}
+    fit = poselib.estimate_relative_pose(*(ends * focal), plane, plane, options, {"max_iterations": 15})[0]
+    pose = make_pose(fit.R, unit(fit.t))
+    return pose, off_plane(ends, invert(pose)) * focal < MAX_ERROR_PIXELS
