@@ -16,7 +16,7 @@ from posefusion_ros.geometry.projection import unit
 from posefusion_ros.mapping.patches import PICTURE_RANGE, SIDE, Patches
 from posefusion_ros.mapping.site_archive import ARRAYS, FORMAT_VERSION, MEND, read_arrays, write_arrays
 
-__all__ = ["FORMAT_VERSION", "Site", "load_site", "view_coordinates"]
+__all__ = ["FORMAT_VERSION", "Outline", "Site", "load_outline", "load_site", "view_coordinates"]
 
 DESCRIPTOR_SCALE = 200
 COSINE_STEP = 10
