@@ -48,6 +48,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         arguments.run(arguments)
+    except BrokenPipeError:  # Whatever read the output, such as `head`, has had enough.
+        return 141
     except (PosefusionError, OSError) as error:
         print(f"posefusion: error: {' '.join(str(error).split())}", file=sys.stderr)
         return 1

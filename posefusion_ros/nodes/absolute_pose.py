@@ -34,7 +34,7 @@ class AbsolutePose(Node):
         self._inliers = self.create_publisher(PolygonStamped, topics.INLIER_PIXELS, topics.RELIABLE)
         self.create_subscription(PoseStamped, topics.POSE_HINT, self._on_hint, topics.RELIABLE)
         self.create_subscription(Empty, topics.RELOCALIZE, self._on_relocalize, topics.RELIABLE)
-        # The search after a jump takes about two periods, and tracking catches up at once. APR is steadily slow, or not.
+        # The search after a jump takes about two periods, and tracking catches up at once. APR may be steadily slow.
         self._feed = CameraFeed(self, self._on_flow, backlog=2 if settings.absolute == "sfm" else 1)
         Diagnostics(self, self._health)
 
