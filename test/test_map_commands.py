@@ -6,6 +6,7 @@ import json
 import shutil
 import zipfile
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -18,8 +19,13 @@ from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.pose import from_step, invert, separation
 from posefusion_ros.mapping import site_archive
 from posefusion_ros.mapping.exchange.coverage import WEAK, measure_coverage
+from posefusion_ros.mapping.keyframes import Keyframe
 from posefusion_ros.mapping.locating import locate
 from posefusion_ros.mapping.site import load_site
+from posefusion_ros.mapping.structure.priors import steps_between
+from posefusion_ros.mapping.unposed.colmap_mapper import Reconstruction
+from posefusion_ros.mapping.unposed.guesses import Guesses
+from posefusion_ros.mapping.unposed.reconstruction import _in_metres
 from posefusion_ros.mapping.unposed.scale import scale_sources
 from posefusion_ros.settings.mapping import ScaleSettings
 from posefusion_ros.simulation.drive import Scenario, SimulatedDrive
@@ -75,6 +81,32 @@ def test_each_source_of_scale_undoes_any_similarity(site, drive, source, seed, s
     assert np.abs(restored.keyframes[:, 2] - true.keyframes[:, 2]).max() < 0.03
     if source == "positions":
         assert np.abs(restored.points - true.points).max() < 1e-3
+
+
+@pytest.mark.parametrize("source", [{"camera_height": HALL.mount_z}, {"wheel_odometry": True}])
+def test_measured_steps_mend_a_scale_that_collapses_on_the_way(source):
+    drive = SimulatedDrive(replace(HALL, motion="robot", rate=2.5, mount_x=0.5, wheel_scale_error=0.0))
+    keyframes = [Keyframe(frame.stamp, drive.camera, partial(np.copy, frame.image), None) for frame in drive.frames()]
+    truth, half = drive.reference().poses, len(drive) // 2
+    shrunk = truth.copy()
+    shrunk[half:, :3, 3] = 0.3 * truth[half:, :3, 3] + 0.7 * truth[half, :3, 3]
+    shrunk = from_step(np.arange(6.0)) @ shrunk
+    lengths = scale_sources([drive], ScaleSettings(**source))[0].steps(0, keyframes, shrunk)
+    assert np.isfinite(lengths).mean() > 0.8
+    assert np.nanmedian(np.abs(lengths - separation(truth[1:], truth[:-1])[0])) < 0.01
+    mended = _in_metres(Reconstruction(np.arange(len(truth)), shrunk, 5.0), lengths, []).poses
+    assert separation(invert(mended[0]) @ mended, invert(truth[0]) @ truth)[0].max() < 0.15
+    assert np.ptp(mended[:, 2, 3]) < 0.05
+
+
+@settings(derandomize=True, max_examples=5, deadline=None)
+@given(st.integers(0, 1000))
+def test_guesses_let_a_whole_chain_turn_and_shift_for_free(seed):
+    random = np.random.default_rng(seed)
+    poses = np.array([from_step(step) for step in random.normal(size=(6, 6))])
+    steps = steps_between(poses, from_step(random.normal(0, 1e-6, 6)) @ poses)
+    costs = Guesses(poses, 5.0).equations(poses)[0] @ steps.ravel()
+    assert np.abs(costs[6:]).max() < 1e-3 * np.abs(costs[:6]).max()
 
 
 def test_a_map_with_no_floor_gets_no_scale_from_the_height(site, drive):

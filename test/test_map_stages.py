@@ -16,12 +16,14 @@ from posefusion_ros.geometry.projection import project
 from posefusion_ros.geometry.trajectory import Trajectory
 from posefusion_ros.mapping.spool import Spool
 from posefusion_ros.mapping.structure import bundle as bundles
-from posefusion_ros.mapping.structure.adjustment import adjust
+from posefusion_ros.mapping.structure.adjustment import adjust, cut_tracks
 from posefusion_ros.mapping.structure.bundle import Bundle, triangulate
 from posefusion_ros.mapping.structure.point_filters import gibbs_removal, one_per_view, passing_points, separate_clusters
 from posefusion_ros.mapping.structure.priors import stepped
 from posefusion_ros.mapping.structure.references import References
 from posefusion_ros.mapping.structure.tracks import Floors, closed_by_a_third, spatially_consistent
+from posefusion_ros.mapping.study import Study
+from posefusion_ros.mapping.updating import _in_plain_sight
 from posefusion_ros.settings import MapSettings
 from posefusion_ros.threads import ahead
 
@@ -159,6 +161,39 @@ def test_each_point_stage_drops_what_it_names(stage, dropped):
 def test_bad_bounds_are_refused(bounds):
     with pytest.raises(PosefusionError, match="six numbers"):
         MapSettings(site_bounds=bounds)
+
+
+def test_cut_tracks_keep_every_sighting_and_tie_only_neighbouring_views():
+    random = np.random.default_rng(0)
+    point, view = random.permutation(np.array([[0] * 40 + [2] * 5, [*range(40), *range(5)]]), axis=1)
+    whole = Bundle(random.normal(size=(3, 3)), point, view, np.column_stack([point, view]), np.zeros((45, 2, 2)))
+    cut = cut_tracks(whole, 16)
+    assert cut.view_counts().tolist() == [16, 16, 8, 5]
+    assert np.array_equal(cut.points[cut.point], whole.points[cut.seen[:, 0]])
+    assert np.array_equal(cut.view, cut.seen[:, 1])
+    assert max(np.ptp(cut.view[cut.point == each]) for each in range(4)) == 15
+
+
+def test_a_patch_is_gone_only_if_something_as_far_away_shows_in_its_place():
+    camera, expected = Camera(640, 480, 500, 500, 320, 240), np.array([[x, 0, 5.0] for x in (-2, -1, 0, 1)])
+    swapped, removed, hidden = (share * expected[row] for row, share in enumerate((0.98, 1.5, 0.6)))
+    there = np.array([np.add(point, (0, offset, 0)) for point in (swapped, removed, hidden) for offset in (-0.05, 0.05)])
+    assert _in_plain_sight(camera, expected, there).tolist() == [True, True, False, False]
+
+
+def test_a_study_outlives_a_lost_trial_and_half_a_line(tmp_path):
+    pytest.importorskip("optuna")
+
+    def opened():
+        return Study(str(tmp_path / "study"), "map", {"size": (1, 2, 3)}, [{"size": 1}, {"size": 2}])
+
+    assert opened().begin().params == {"size": 1}
+    with (tmp_path / "study").open("ab") as file:
+        file.write(b'{"op_code":4,"wor')
+    for cost in (0.5, 0.25):
+        study = opened()
+        study.finish(study.begin(), cost)
+    assert opened().results() == [(0.5, {"size": 2}), (0.25, {"size": 1})]
 
 
 def test_the_spool_returns_each_value_from_any_thread():

@@ -133,8 +133,8 @@ def test_a_failure_while_saving_leaves_nothing(query_drive, tmp_path, monkeypatc
         path.write_bytes(b"half")
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("posefusion_ros.mapping.builder.build_site", lambda *_, **__: load_site(site_path))
+    monkeypatch.setattr("posefusion_ros.mapping.builder.map_drives", lambda *_: (load_site(site_path), []))
     monkeypatch.setattr(np, "savez_compressed", fill_the_disk)
-    assert main(["map", str(query_drive), "--out", str(tmp_path / "site")]) == 1
+    assert main(["map", str(query_drive), "--no-check", "--out", str(tmp_path / "site")]) == 1
     assert "No space left" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())

@@ -1,12 +1,11 @@
 """Write a Site as a report, a PLY point cloud or a COLMAP model."""
 
 from argparse import ArgumentParser, Namespace
-from contextlib import ExitStack
 from pathlib import Path
 
 from posefusion_ros.cli.drive_options import add_drive_options, drive_from
 from posefusion_ros.errors import PosefusionError
-from posefusion_ros.files import staged
+from posefusion_ros.files import all_staged
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -32,10 +31,7 @@ def run(arguments: Namespace) -> None:
     if arguments.drive and not arguments.colmap:
         raise PosefusionError("--drive gives the images of a COLMAP project; give --colmap too")
     site = load_site(arguments.site)
-    with ExitStack() as stack:
-        drafts = {
-            name: stack.enter_context(staged(path, arguments.overwrite and name != "colmap")) for name, path in targets.items()
-        }
+    with all_staged(targets, arguments.overwrite) as drafts:
         if arguments.report:
             drafts["report"].write_text(render_report(site, str(arguments.site)), encoding="utf-8")
         if arguments.ply:

@@ -50,8 +50,8 @@ def extract_quickly(camera: Camera, image: Array) -> Features:
     return extract_features(half, cv2.resize(image, (half.width, half.height), interpolation=cv2.INTER_AREA))
 
 
-def triangulate_pair(first: Features, second: Features, first_from_second: Pose) -> tuple[Array, Array, Array]:
-    """Rows of the first view's features, their points in its frame, and the sines of their parallax."""
+def _depths(first: Features, second: Features, first_from_second: Pose) -> Array:
+    """The distances of two views' matches from the first, or none if they have too little parallax."""
     matches = match_descriptors(first.descriptors, second.descriptors)
     ends = np.stack([first.seen[matches[:, 0]], second.seen[matches[:, 1]]])
     rays, other_rays, baseline = rays_of(ends, first_from_second)
@@ -59,9 +59,4 @@ def triangulate_pair(first: Features, second: Features, first_from_second: Pose)
     sines = np.linalg.norm(normals, axis=1)
     ranges = np.einsum("ni,ni->n", np.cross(baseline, other_rays), normals) / np.maximum(sines**2, 1e-12)
     good = agree_with_poses(ends, first_from_second) & (ranges > 0)
-    return matches[good, 0], (rays * ranges[:, None])[good], sines[good]
-
-
-def _depths(first: Features, second: Features, first_from_second: Pose) -> Array:
-    _, points, sines = triangulate_pair(first, second, first_from_second)
-    return np.linalg.norm(points, axis=1) if len(sines) and np.median(sines) >= MIN_PARALLAX else np.empty(0)
+    return ranges[good] if good.any() and np.median(sines[good]) >= MIN_PARALLAX else np.empty(0)

@@ -15,6 +15,7 @@ from posefusion_ros.geometry.pose import Array, Pose, make_pose, transform
 from posefusion_ros.geometry.projection import unit
 from posefusion_ros.mapping.patches import PICTURE_RANGE, SIDE, Patches
 from posefusion_ros.mapping.site_archive import ARRAYS, FORMAT_VERSION, MEND, read_arrays, write_arrays
+from posefusion_ros.threads import ahead
 
 __all__ = ["FORMAT_VERSION", "Outline", "Site", "load_outline", "load_site", "view_coordinates"]
 
@@ -198,8 +199,14 @@ def _to_cosines(pictures: Array) -> Array:
 
 def _from_cosines(coefficients: Array) -> Array:
     pixels = np.empty(coefficients.shape[::-1], np.uint8)
-    for part in parts(len(pixels)):
-        pixels[part] = (coefficients[:, part].T @ (_COSINES * COSINE_STEP) + PICTURE_RANGE / 2).round().clip(0, 255)
+    waves = _COSINES * COSINE_STEP
+
+    def restore(part: slice) -> None:
+        values = coefficients[:, part].astype(np.float32).T @ waves
+        values += PICTURE_RANGE / 2
+        pixels[part] = np.rint(values, out=values).clip(0, 255, out=values)
+
+    list(ahead(restore, parts(len(pixels))))
     return pixels.reshape(-1, SIDE, SIDE)
 
 

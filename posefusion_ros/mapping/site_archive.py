@@ -13,6 +13,7 @@ import numpy as np
 
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.pose import Array
+from posefusion_ros.threads import ahead
 
 FORMAT_VERSION = 2
 MANIFEST, ARRAYS = "site.json", "map.npz"
@@ -39,9 +40,15 @@ def read_arrays(folder: Path, only: Container[str] | None = None) -> dict[str, A
         if _checksum(path) != expected:
             raise damaged
         with np.load(path, allow_pickle=False) as archive:
-            return {name: archive[name] for name in archive if only is None or name in only}
+            names = [name for name in archive if only is None or name in only]
+            return dict(zip(names, ahead(archive.__getitem__, names), strict=True))
     except (FileNotFoundError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise damaged from error
+
+
+def check_site(folder: Path) -> None:
+    """Refuses a missing, damaged or newer Site, without unpacking it."""
+    read_arrays(folder, only=())
 
 
 def _expected_checksum(folder: Path) -> str:

@@ -7,7 +7,7 @@ from posixpath import dirname, join
 
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.files import site_model_path
-from posefusion_ros.mapping.site import load_site
+from posefusion_ros.mapping.site_archive import check_site
 from posefusion_ros.settings.by_node import DECLARED, NODE_SETTINGS
 from posefusion_ros.settings.declaration import described
 
@@ -70,7 +70,7 @@ def plan_nodes(arguments: Mapping[str, str]) -> list[NodePlan]:
     site = Path(arguments["site"]).expanduser()
     # A Site for APR alone has a model and no map.
     if arguments["site"] and (arguments["absolute"] == "sfm" or not site_model_path(site, "apr").exists()):
-        load_site(site)
+        check_site(site)
     elif not (arguments["site"] or arguments["params_file"]):
         raise PosefusionError("no Site is given; add site:=FOLDER, the folder that `posefusion map` made")
     existing_file(arguments, "calibration")

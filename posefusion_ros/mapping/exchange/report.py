@@ -1,10 +1,13 @@
 """A Site as one HTML page: its points, their matches, and where to drive again."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PatchCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Wedge
+from scipy import sparse
 
 from posefusion_ros.evaluation.page import html_page, section
 from posefusion_ros.evaluation.plots import COLOURS, MAX_MAP_POINTS, MISSING
@@ -13,33 +16,41 @@ from posefusion_ros.mapping.exchange.coverage import HEADINGS, WEAK, Coverage, m
 from posefusion_ros.mapping.site import Site
 
 LISTED_PLACES = 8
+WIDTH = 7
+"""Of a figure, in inches. The labels of a wider one are too small to read on a phone."""
 GRADES = {f"under {WEAK} patches": MISSING, f"{WEAK} to {2 * WEAK}": "#f6c85f", f"over {2 * WEAK}": "#9cc7e6"}
 
 
 def render_report(site: Site, name: str) -> str:
     coverage = measure_coverage(site)
-    kinds = {f"{site.feature.upper()} points": site.features_seen, "Patches": site.patches_seen}
+    kinds = {site.feature.upper(): site.features_seen, "Patches": site.patches_seen}
     matches = {
         "Count": [f"{seen.shape[1]:,}" for seen in kinds.values()],
-        "Matches per point": [_spread(seen.getnnz(0)) for seen in kinds.values()],
-        "Points per keyframe": [_spread(seen.getnnz(1)) for seen in kinds.values()],
+        "Matches each": [_spread(seen.getnnz(0), 1) for seen in kinds.values()],
+        "Per keyframe": [_spread(seen.getnnz(1), 0) for seen in kinds.values()],
     }
     sections = [
         section(
             "Coverage",
             "Each wedge is a heading at a place on the route, coloured by the patches that a camera could recognize there. "
-            f"Drive again where the robot will face a red one. {_weakest(coverage)}",
+            f"Floor that the survey never crossed has none. {_weakest(coverage)}",
             _coverage_plot(site, coverage),
         ),
         section("Point cloud", "From above, coloured by height, with the keyframes in black.", _cloud_plot(site, coverage)),
-        section("Matches", "How many keyframes saw each point, and how many points each keyframe saw.", _match_plot(kinds)),
+        section(
+            "Matches",
+            "How many keyframes saw each point, and how many points each keyframe saw. The table has their mean ± deviation.",
+            _match_plot(kinds),
+        ),
     ]
-    intro = f"{name}\n{site.describe()}.\nCoverage is weak in {(coverage.counts < WEAK).mean():.0%} of the places and headings."
-    return html_page("Map report", intro, {"Mean ± deviation": matches}, sections, list(kinds))
+    weak = coverage.counts < WEAK
+    verdict = f"Coverage is weak in {weak.sum()} of {weak.size} headings, at {weak.any(1).sum()} of {len(weak)} places."
+    intro = f"{name}\n{site.describe()}.\n{verdict if weak.any() else 'Coverage is nowhere weak along the route.'}"
+    return html_page("Map report", intro, {"Points": matches}, sections, list(kinds))
 
 
-def _spread(counts: Array) -> str:
-    return f"{counts.mean():.1f} ± {counts.std():.1f}"
+def _spread(counts: Array, digits: int) -> str:
+    return f"{counts.mean():.{digits}f} ± {counts.std():.{digits}f}"
 
 
 def _axis_names(coverage: Coverage) -> list[str]:
@@ -53,7 +64,8 @@ def _weakest(coverage: Coverage) -> str:
         for row in np.argsort(-weak.sum(1), kind="stable")[:LISTED_PLACES]
         if weak[row].any()
     ]
-    return f"The weakest, with 0° along {x} and 90° along {y}: {'; '.join(places)}." if places else "None is weak."
+    advice = f"Drive again where the robot will face a red one. The weakest, with 0° along {x} and 90° along {y}:"
+    return f"{advice} {'; '.join(places)}." if places else ""
 
 
 def _plan(site: Site, coverage: Coverage) -> tuple[Figure, Axes, Array]:
@@ -61,7 +73,7 @@ def _plan(site: Site, coverage: Coverage) -> tuple[Figure, Axes, Array]:
     cloud = site.points[:: len(site.points) // MAX_MAP_POINTS + 1] @ coverage.map_from_level
     corners = np.vstack([*np.percentile(cloud[:, :2], [1, 99], axis=0), coverage.places])
     low, high = corners.min(0) - coverage.cell, corners.max(0) + coverage.cell
-    figure = Figure((10, float(np.clip(9 * (high - low)[1] / (high - low)[0], 3, 10))), layout="constrained")
+    figure = Figure((WIDTH, WIDTH * float(np.clip(0.9 * (high - low)[1] / (high - low)[0], 0.35, 1.2))), layout="constrained")
     axes, (x, y, _) = figure.subplots(), _axis_names(coverage)
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal", xlabel=f"{x} (m)", ylabel=f"{y} (m)")
     return figure, axes, cloud
@@ -82,15 +94,15 @@ def _cloud_plot(site: Site, coverage: Coverage) -> Figure:
     figure, axes, cloud = _plan(site, coverage)
     low, high = np.percentile(cloud[:, 2], [1, 99])
     marks = axes.scatter(cloud[:, 0], cloud[:, 1], c=cloud[:, 2], s=2, linewidths=0, vmin=low, vmax=high)
-    figure.colorbar(marks, label=f"{_axis_names(coverage)[2]} (m)", shrink=0.7)
+    figure.colorbar(marks, ax=axes, label=f"{_axis_names(coverage)[2]} (m)", shrink=0.7)
     positions, ahead = (site.keyframes[:, :3, column] @ coverage.map_from_level[:, :2] for column in (3, 2))
     axes.quiver(*positions.T, *ahead.T, width=0.0015, scale=70)
     return figure
 
 
-def _match_plot(kinds: dict) -> Figure:
-    figure = Figure((10, 3.5), layout="constrained")
-    per_point, per_view = figure.subplots(1, 2)
+def _match_plot(kinds: Mapping[str, sparse.csr_matrix]) -> Figure:
+    figure = Figure((WIDTH, 0.8 * WIDTH), layout="constrained")
+    per_point, per_view = figure.subplots(2)
     for (label, seen), colour in zip(kinds.items(), COLOURS, strict=False):
         style = {"histtype": "step", "linewidth": 1.5, "color": colour, "label": label}
         per_point.hist(seen.getnnz(0).clip(max=30), np.arange(0.5, 31), **style)

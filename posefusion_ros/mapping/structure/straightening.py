@@ -20,6 +20,8 @@ TIES_PER_VIEW = 100
 FEATURE_WEIGHT = 0.3
 NEARBY_VIEWS, NEARBY_IN_A_LARGE_MAP = 120, 12
 """The keyframes whose patches one looks for."""
+MAX_MISFIT = 1.3
+"""Of a patch that is kept, as a multiple of the typical one's."""
 MIN_SIGHTINGS = 25
 """Of patches, for a keyframe's pose to be trusted."""
 
@@ -42,10 +44,11 @@ def straighten(
         return replace(grown, bundle=refine_points(grown.bundle.carried(poses, moved), moved, (20, 3))[0]), moved
 
     grown, poses = adjusted(grown, poses, (4, 2))
-    grown, poses = adjusted(_followed(survey, poses, grown, workspace), poses, (3, 2, 2))
+    grown, poses = adjusted(_followed(survey, poses, grown, workspace), poses, (6, 3, 2))
     bundle = grown.bundle.keep(grown.bundle.errors(poses) < INLIER_SIGMAS)
     trusted = np.bincount(bundle.view, minlength=len(poses)) >= MIN_SIGHTINGS
-    bundle = bundle.keep(trusted[bundle.view])
+    misfits = _misfits(bundle, poses)
+    bundle = bundle.keep(trusted[bundle.view] & (misfits < MAX_MISFIT * np.median(misfits)))
     return replace(grown, bundle=bundle.keep(bundle.view_counts()[bundle.point] >= MIN_VIEWS)), poses, trusted
 
 
@@ -63,11 +66,15 @@ def _weak_views_features(features: Bundle, patches: Bundle, views: int) -> Bundl
     return replace(features, whitening=FEATURE_WEIGHT * features.whitening)
 
 
-def _weighed(patches: Bundle, poses: Pose) -> Bundle:
-    """By how well each fits all its views. One on the edge of a thing slides with the view, and errs alike in many."""
+def _misfits(patches: Bundle, poses: Pose) -> Array:
+    """For each sighting, its patch's mean square error. One on the edge of a thing slides as the view changes."""
     squares = np.bincount(patches.point, patches.errors(poses).clip(max=5) ** 2, len(patches.points))
-    variances = ((squares + 1) / (patches.view_counts() + 1))[patches.point]
-    return replace(patches, whitening=patches.whitening * (np.median(variances) / variances)[:, None, None])
+    return np.asarray(((squares + 1) / (patches.view_counts() + 1))[patches.point])
+
+
+def _weighed(patches: Bundle, poses: Pose) -> Bundle:
+    misfits = _misfits(patches, poses)
+    return replace(patches, whitening=patches.whitening * (np.median(misfits) / misfits)[:, None, None])
 
 
 def _followed(survey: Survey, poses: Pose, grown: Grown, workspace: Workspace) -> Grown:

@@ -21,8 +21,8 @@ PARTNERS = 6
 MAX_ERROR_PIXELS = 2.0
 MIN_PARALLAX = 0.002
 MIN_INLIERS, MIN_ALIKE_INLIERS, MIN_INLIER_SHARE = 20, 40, 0.4
-MIN_ALIKE_SHARE = 0.3
-"""Of the matches of each view's best link. A twin aisle shares its racks but not its stock, and so fewer."""
+MIN_ALIKE_SHARE = 0.4
+"""Of the matches between consecutive keyframes. A twin aisle shares its racks and walls but not its stock, and has half that."""
 MAX_TURN_ERROR = np.radians(5)
 WORDS = 2048
 
@@ -56,11 +56,9 @@ class Linker:
         joining = [pair for pair, link in known.items() if not need_parallax or self._parallax(pair, link) > MIN_PARALLAX]
         ends, count = np.array(joining, int).reshape(-1, 2), len(self._runs)
         pieces, piece = connected_components(sparse.coo_matrix((np.ones(len(ends)), ends.T), (count, count)), directed=False)
-        found = self._verified(self._alike_in_other_pieces(piece), MIN_ALIKE_INLIERS) if pieces > 1 else {}
-        best = np.zeros(count)
-        for pair, link in {**known, **found}.items():
-            np.maximum.at(best, list(pair), len(link.matches))
-        return {pair: link for pair, link in found.items() if len(link.matches) >= MIN_ALIKE_SHARE * best[list(pair)].min()}
+        typical = np.median([len(link.matches) for (one, other), link in known.items() if other == one + 1] or [0])
+        least = max(MIN_ALIKE_INLIERS, round(MIN_ALIKE_SHARE * typical))
+        return self._verified(self._alike_in_other_pieces(piece), least) if pieces > 1 else {}
 
     def _verified(self, pairs: Sequence[Pair], min_inliers: int) -> dict[Pair, Link]:
         def verify(matched: tuple[Pair, Array]) -> Link | None:
