@@ -22,6 +22,7 @@ relative:
 
 fusion:
   shipped: {model: [kalman, pgo-causal, pgo, trnn]}
+  tuned PGO: {model: [pgo-causal, pgo], steps: 100}
   cells: {model: [trnn, lstm, gru, mgu, ran, sru, qrnn, cfn], head: [paper, offset], layers: [1, 2], steps: 300, batch: 32}
   windows: {model: trnn, head: [paper, offset], timesteps: [3, 6, 10, 15, 25], steps: 300, batch: 32}
   units: {model: trnn, head: [paper, offset], units: [3, 5, 10, 50], steps: 300, batch: 32}
@@ -34,6 +35,7 @@ fusion:
 
 studies:
   Shipped models: {fusion: shipped, seeds: 0, rows: train, columns: fusion.model}
+  Tuned PGO: {fusion: tuned PGO, rows: train, columns: fusion.model}
   Cells: {fusion: cells, rows: fusion.model, columns: [fusion.head, fusion.layers]}
   Timesteps: {fusion: windows, rows: fusion.head, columns: fusion.timesteps}
   Units: {fusion: units, rows: fusion.head, columns: fusion.units}

@@ -25,8 +25,8 @@ absolute:
   # The lookup alone errs by millimetres. This makes it about as coarse as the paper's best.
   coarse SfM: {model: sfm, noise_metres: 0.1, noise_degrees: 1, noise_memory: 0.5}
   # The paper's td-posenet needs a GPU. Random first weights need no download.
-  APR: {model: anchored, weights: random, image_width: 64, anchors: 64, steps: 80, validations: 1, apr_output: raw}
-  APR pre-trained: {model: anchored, weights: random, image_width: 64, anchors: 64, steps: 80, validations: 1, apr_output: raw, pretrained: true}
+  APR: {model: anchored, weights: random, image_width: 96, anchors: 128, steps: 80, validations: 1, apr_output: raw}
+  APR pre-trained: {model: anchored, weights: random, image_width: 96, anchors: 128, steps: 80, validations: 1, apr_output: raw, pretrained: true}
 
 relative:
   RPR: {model: flow-lstm, pretrained: false, steps: 80, learning_rate: 0.005, schedule: linear, validations: 1}

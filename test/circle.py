@@ -10,13 +10,14 @@ STEP = np.array([0, 0, 1.0, 0, 0.15, 0]) / RATE
 FIX_NOISE = np.repeat([0.01, 0.001], 3)
 
 
-def drive(frames, seed=0, unit=2.5, origin=(0, 0, 0), stated=True, noise=1):
-    """True poses, and the keyword arguments of each call to `fuse`."""
+def drive(frames, seed=0, unit=2.5, origin=(0, 0, 0), stated=True, noise=1, climb=0):
+    """True poses, and the keyword arguments of each call to `fuse`. In the second half it climbs `climb` metres a second."""
     random, pose, odometry = np.random.default_rng(seed), make_pose(np.eye(3), origin) @ BODY_FROM_OPTICAL, np.eye(4)
     truth, calls, deviations = [], [], noise * FIX_NOISE
     for frame in range(frames):
-        pose = pose @ from_step(STEP)
-        odometry = odometry @ from_step((STEP + random.normal(0, [5e-4] * 3 + [5e-5] * 3)) / np.repeat([unit, 1], 3))
+        step = STEP - [0, climb * (frame >= frames // 2) / RATE, 0, 0, 0, 0]
+        pose = pose @ from_step(step)
+        odometry = odometry @ from_step((step + random.normal(0, [5e-4] * 3 + [5e-5] * 3)) / np.repeat([unit, 1], 3))
         stamp = SECOND + frame * SECOND // RATE
         fix = Fix(stamp, pose @ from_step(random.normal(0, deviations)), np.diag(deviations**2) if stated else None)
         truth.append(pose)

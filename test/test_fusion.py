@@ -44,6 +44,24 @@ def test_map_coordinates_do_not_matter(method):
     assert errors(fuse(far_calls, fusion=method), far) == pytest.approx(expected, abs=1e-5)
 
 
+def height_errors(answers, truth):
+    return np.array([answer.fix.map_from_camera[2, 3] - pose[2, 3] for answer, pose in zip(answers, truth, strict=True)])
+
+
+def test_a_steady_height_removes_a_drift_that_no_averaging_would():
+    truth, calls = drive(200)
+    for index, call in enumerate(calls):
+        call["absolute"].map_from_camera[2, 3] += 0.01 * np.sin(index / 5)
+    assert height_errors(fuse(calls), truth)[100:].std() < 0.007
+
+
+@FILTERED
+@pytest.mark.parametrize("climb", [0.01, 0.1, -1])
+def test_a_ramp_or_a_lift_is_followed(climb, method):
+    truth, calls = drive(160, climb=climb)
+    assert abs(height_errors(fuse(calls, fusion=method), truth)[40:]).max() < 0.05
+
+
 def test_a_sparse_coarse_source_is_fused_though_the_poses_between_its_fixes_are_too_unsure():
     truth, calls = drive(400, stated=False, noise=15)
     calls = [call | {"absolute": None} if index % 5 else call for index, call in enumerate(calls)]

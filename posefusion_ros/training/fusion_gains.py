@@ -31,6 +31,8 @@ MEAN_WALK = 300
 """Frames that the filter runs before it is started somewhere else."""
 FLOW_LOST = (0,) * 13 + (0.1, 0.4, 1)
 """The share of its relative poses that a variant loses is drawn from these."""
+FINE = 0.08
+"""For making a fix worse. Corrections that gain little on average can't pay it, so the network learns to make none."""
 OWN_POSE_WEIGHT = 0.2
 """Of the filter's own error. Where the fix is published in its place, nothing else would teach it."""
 TORCH = Algebra(torch, rotation_matrix, rotation_vector, torch.no_grad)
@@ -103,7 +105,7 @@ class Walks:
         every, frames = _chained(states), rows.T[1:].flatten()
         fixes, truths = _at(self._fixes, frames), _at(self._truths, frames)
         errors, own, of_fixes = (TORCH.step_between(poses, truths) for poses in (self._filter.published(every), every, fixes))
-        losses = inaccuracy(errors, of_fixes, fixes.present) + OWN_POSE_WEIGHT * inaccuracy(own, of_fixes, 0.0)
+        losses = inaccuracy(errors, of_fixes, fixes.present, FINE) + OWN_POSE_WEIGHT * inaccuracy(own, of_fixes, 0.0)
         return (losses + dishonesty(errors.detach(), every.reported)).mean()
 
 

@@ -8,19 +8,18 @@ from posefusion_ros.networks.rotations import length
 
 FLOORS, WEIGHTS = (1e-3, 1e-4), (1.0, 0.3)
 """For position and orientation. Errors below the floors, in metres and radians, count for little."""
-HARM_WEIGHT = 0.4
+HARM_WEIGHT = 0.5
 """Making a fix worse costs this much more than bettering it gains."""
-FINE, FULL_FINE_AT = 0.08, 0.05
-"""Any harm also draws a fixed fine. Small corrections that gain little on average don't pay it, so none is made."""
+FULL_FINE_AT = 0.05
 COVERAGE = 0.95
 REGIONS = {size: float(chi2.ppf(COVERAGE, size)) for size in (3, 6)}
 
 
-def inaccuracy(errors: Tensor, fix_errors: Tensor, fixed: Tensor | float = 1.0) -> Tensor:
-    """Logarithms weigh a millimetre at a desk like a centimetre in a hall."""
+def inaccuracy(errors: Tensor, fix_errors: Tensor, fixed: Tensor | float = 1.0, fine: float = 0.0) -> Tensor:
+    """Logarithms weigh a millimetre at a desk like a centimetre in a hall. Harm of any size also costs the `fine`."""
     sizes, fix_sizes = ((length(values.view(-1, 2, 3)) + torch.tensor(FLOORS)).log() for values in (errors, fix_errors))
     harm = fixed * (sizes - fix_sizes).relu()
-    return ((sizes + HARM_WEIGHT * harm + FINE * (harm / FULL_FINE_AT).tanh()) * torch.tensor(WEIGHTS)).sum(1)
+    return ((sizes + HARM_WEIGHT * harm + fine * (harm / FULL_FINE_AT).tanh()) * torch.tensor(WEIGHTS)).sum(1)
 
 
 def dishonesty(errors: Tensor, covariances: Tensor) -> Tensor:
