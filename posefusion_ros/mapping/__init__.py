@@ -1,1 +1,5 @@
-"""A Drive becomes a Site; the Site's file format."""
+"""Drives become a Site.
+
+`survey` reads the keyframes, `structure` finds their points and poses, and `builder` runs the two. `unposed` supplies
+poses where there are no references, `updating` and `tuning` build on the builder, and `exchange` speaks to other tools.
+"""

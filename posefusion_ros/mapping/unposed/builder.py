@@ -24,6 +24,10 @@ from posefusion_ros.settings.mapping import MapSettings, ScaleSettings
 from posefusion_ros.threads import prefetched
 
 MIN_POSED_SHARE = MIN_MEASURED_SHARE = 0.5
+BREAK_SHIFT = 0.05
+"""What a break in the flow counts for, in radians."""
+FLOW_NOISE = 0.2
+"""In pixels."""
 PARALLAX_WEIGHT = 3
 """Moving ahead by a share of the scene's depth spreads the flow by about a third of that share."""
 log = logging.getLogger(__name__)
@@ -102,13 +106,13 @@ def _image_motion(camera: Camera, frames: Iterable[Frame]) -> tuple[Array, Array
     """Each frame's stamp, and its flow as a shift, a growth, a roll and what is left. Summed over frames, shaking cancels."""
     tracker, stamps, steps = FlowTracker(camera), [], []
     for flow in filter(None, map(tracker.track, frames)):
-        step = np.array([0.05, 0, 0, 0, 0])
+        step = np.array([BREAK_SHIFT, 0, 0, 0, 0])
         if not flow.broken:
             before, after = (flow.camera.rays(pixels[flow.tracked])[:, :2] @ (1, 1j) for pixels in (flow.before, flow.after))
             shift, spread = np.mean(after - before), before - before.mean()
             growth = np.vdot(spread, after - before) / np.linalg.norm(spread) / len(spread) ** 0.5
             rest = np.median(np.abs(after - before - shift - growth * spread / spread.std()))
-            step = np.array([shift.real, shift.imag, growth.real, growth.imag, max(rest - 0.2 / flow.camera.fx, 0)])
+            step = np.array([shift.real, shift.imag, growth.real, growth.imag, max(rest - FLOW_NOISE / flow.camera.fx, 0)])
         stamps.append(flow.stamp)
         steps.append(step)
     return np.array(stamps, np.int64), np.array(steps)

@@ -1,11 +1,12 @@
 """Keyframes' rough poses from their links, up to scale, by COLMAP's global mapper."""
 
 import errno
+import os
+import shutil
 import signal
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -20,6 +21,9 @@ from posefusion_ros.mapping.keyframes import Keyframe
 from posefusion_ros.mapping.matching import Pair
 from posefusion_ros.mapping.survey import Workspace
 from posefusion_ros.mapping.unposed.links import MAX_TURN_ERROR, Link
+
+BYTES_PER_KEYFRAME = 200_000
+"""In COLMAP's database, its log and the model, with room to spare."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,8 @@ def solve(keyframes: Sequence[Keyframe], links: Mapping[Pair, Link], workspace: 
     options.mapper.rotation_averaging.max_rotation_error_deg = np.degrees(MAX_TURN_ERROR)
     options.mapper.bundle_adjustment.mergedict({"refine_focal_length": False, "refine_extra_params": False})
     options.mapper.bundle_adjustment.ceres.solver_options.max_num_iterations = 20
-    with tempfile.TemporaryDirectory(dir=workspace.folder) as folder, _disk_errors():
+    with tempfile.TemporaryDirectory(dir=workspace.folder) as folder:
+        _require_room(folder, len(keyframes))
         path = Path(folder) / "database.db"
         with colmap.Database.open(path) as database, colmap.DatabaseTransaction(database):
             for view, keyframe in enumerate(keyframes):
@@ -85,14 +90,10 @@ def solve(keyframes: Sequence[Keyframe], links: Mapping[Pair, Link], workspace: 
     return Reconstruction(largest.views - 1, largest.poses, largest.depth) if largest.depth > 0 else None
 
 
-@contextmanager
-def _disk_errors() -> Iterator[None]:
-    try:
-        yield
-    except RuntimeError as error:
-        if "disk" not in str(error):
-            raise
-        raise OSError(errno.ENOSPC, "COLMAP's database can't be written") from error
+def _require_room(folder: str, keyframes: int) -> None:
+    """On a full disk, COLMAP ends the whole process."""
+    if shutil.disk_usage(folder).free < BYTES_PER_KEYFRAME * (keyframes + 10):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 def _view(colmap: ModuleType, keyframe: Keyframe) -> tuple[Any, Array]:

@@ -23,6 +23,7 @@ SHALLOWEST_VIEW = 0.12
 MIN_LIKENESS, MIN_LEAD = 0.4, 0.1
 """The best place's correlation, and its lead over any other, which a painted line alone does not give."""
 PEAK = 6
+"""The cells to either side of the best place that belong to it."""
 
 
 def floor_steps(keyframes: Sequence[Keyframe], poses: Pose) -> Array:
@@ -54,8 +55,8 @@ def up_in_camera(steps: Pose) -> Array:
     up = np.array([0.0, -1, 0])
     for tolerance in (1, 0.1, 0.02, 0.01):
         tilts = np.cross(turns[:, None], np.eye(3)) / 0.05
-        rows = [own / np.hypot(tolerance, np.linalg.norm(own @ up, axis=1))[:, None, None] for own in (moves[:, None], tilts)]
-        rows = np.vstack([*(own.reshape(-1, 3) for own in rows), (1, 0, 0)])
+        weighed = [own / np.hypot(tolerance, np.linalg.norm(own @ up, axis=1))[:, None, None] for own in (moves[:, None], tilts)]
+        rows = np.vstack([*(own.reshape(-1, 3) for own in weighed), (1, 0, 0)])
         up = np.linalg.eigh(rows.T @ rows)[1][:, 0]
     return np.asarray(-up * np.sign(up[1]))
 

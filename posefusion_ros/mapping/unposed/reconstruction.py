@@ -40,11 +40,12 @@ def reconstruct(
     """With a `measure`, the poses are in metres and z is up."""
     linker = Linker(keyframes, runs, workspace)
     links = linker.by_time()
-    links |= linker.by_likeness(links, need_parallax=not measure)
+    alike = linker.by_likeness(links, need_parallax=not measure)
+    links |= alike
     if not (found := solve(keyframes, links, workspace)):
         return None
     if measure:
-        found = _in_metres(found, measure(found), [pair for pair in links if runs[pair[0]] != runs[pair[1]]])
+        found = _in_metres(found, measure(found), list(alike))
     found = _adjusted(found, linker.matcher, links, SETTLING, workspace)
     revisits = linker.by_place(found.views, found.poses, found.depth, links)
     pose_of = dict(zip(found.views.tolist(), found.poses, strict=True))
@@ -57,16 +58,16 @@ def reconstruct(
     return found
 
 
-def _in_metres(found: Reconstruction, lengths: Array, across_runs: Sequence[Pair]) -> Reconstruction:
+def _in_metres(found: Reconstruction, lengths: Array, alike: Sequence[Pair]) -> Reconstruction:
     """Each step keeps its direction, and takes its measured length or else the scale around it."""
     count, positions, known = len(found.views), found.poses[:, :3, 3], np.isfinite(lengths)
     ratios = (lengths / np.linalg.norm(np.diff(positions, axis=0), axis=1).clip(min=1e-9 * found.depth))[known]
     scales = np.interp(np.arange(count), np.flatnonzero(known), median_filter(ratios, 5))
     scales[:-1][known] = np.minimum(ratios, 3 * scales[:-1][known])
-    ties = np.array(across_runs, int).reshape(-1, 2)
+    ties = np.array(alike, int).reshape(-1, 2)
     ties = np.searchsorted(found.views, ties[np.isin(ties, found.views).all(1)])
     ends = np.vstack([np.column_stack([np.arange(count - 1), np.arange(1, count)]), ties])
-    # An unmeasured step may be the leap from one drive to the next, which the links between them should decide.
+    # An unmeasured step may be the leap to another drive or past a blank wall, which the links by likeness should decide.
     weights = np.concatenate([np.where(known, 1, 0.01), np.full(len(ties), 0.1)])
     steps = sparse.csr_matrix((np.outer(weights, (-1, 1)).ravel(), ends.ravel(), 2 * np.arange(len(ends) + 1)))
     wanted = (steps @ positions) * np.concatenate([scales[:-1], median_filter(scales, 9)[ties[:, 0]]])[:, None]
