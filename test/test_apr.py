@@ -37,7 +37,7 @@ from posefusion_ros.simulation.recording import write_tum
 from posefusion_ros.training import apr
 from posefusion_ros.training.apr_augmentation import Moves, cell_points, moved
 
-pytest.importorskip("timm")
+timm = pytest.importorskip("timm")
 
 FORMATS = Path(__file__).parent / "formats/apr"
 CAMERA = Camera(160, 120, 150.0, 152.0, 81.3, 57.9)
@@ -154,7 +154,7 @@ def test_each_papers_network_has_its_own_parts(model):
     assert (chosen.optimizer, chosen.learning_rate, chosen.batch) == expected.get(model, ("sgd", 5e-4, 75))
 
 
-@pytest.mark.parametrize("backbone", ["test_vit", "test_convnext", "test_mambaout"])
+@pytest.mark.parametrize("backbone", ["test_vit", "convit_tiny", "test_convnext", "test_mambaout"])
 def test_any_family_of_backbone_serves(backbone):
     network = Anchored(AprTrainSettings(backbone=backbone, weights="random", anchors=9), CAMERA).eval()
     network.settle(Truth(torch.zeros(1, 3), torch.eye(3)[None], torch.rand(1, 50, 3)))
@@ -192,6 +192,12 @@ def test_weights_out_of_reach_are_told(monkeypatch, caplog, tmp_path):
     (tmp_path / "text.pth").write_text("no weights")
     with pytest.raises(PosefusionError, match="does not hold weights"):
         googlenet(str(tmp_path / "text.pth"), True)
+    torch.save(weights := timm.create_model("test_resnet").state_dict(), tmp_path / "own.pth")
+    assert (
+        Backbone("test_resnet", str(tmp_path / "own.pth"), (64, 64))
+        .network.layer1[0]
+        .conv1.weight.equal(weights["layer1.0.conv1.weight"])
+    )
     torch.save({"other.weight": torch.ones(1)}, tmp_path / "other.pth")
     with pytest.raises(PosefusionError, match="does not hold weights"):
         Backbone("test_resnet", str(tmp_path / "other.pth"), (64, 64))

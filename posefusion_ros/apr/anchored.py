@@ -11,6 +11,7 @@ from torch.nn import functional
 from posefusion_ros.apr.backbones import Backbone
 from posefusion_ros.apr.regressor import Estimate, Regressor, Truth
 from posefusion_ros.apr.solver import Cells, Solver
+from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.networks.rotations import length
 from posefusion_ros.settings.apr_training import AprTrainSettings
@@ -34,6 +35,10 @@ def cell_rays(camera: Camera, grid: tuple[int, int]) -> Tensor:
     return torch.stack([x, y, torch.ones_like(x)], 2)
 
 
+def _closest(anchors: Tensor, points: Tensor) -> Tensor:
+    return torch.addmm(anchors.square().sum(1), points, -2 * anchors.T).min(1)[1]
+
+
 class Anchored(Regressor):
     bearings: Tensor
     anchors: Tensor
@@ -47,12 +52,15 @@ class Anchored(Regressor):
         sides = settings.image_width * camera.height / camera.width, settings.image_width
         super().__init__((max(64, 32 * round(sides[0] / 32)), 32 * round(sides[1] / 32)))
         self.grid = self.size[0] // CELL, self.size[1] // CELL
-        self.backbone = Backbone(settings.backbone, settings.weights, self.size)
-        # Finer levels keep their detail, as more channels.
-        self._folds = [max(1, CELL // stride) for stride in self.backbone.strides]
-        with torch.no_grad():
-            width = self.eval()._features(torch.rand(1, 1, *self.size)).shape[1]
-        # Each cell sees little of the others. Given the whole image, it would lean on the poses that it was trained at.
+        try:
+            self.backbone = Backbone(settings.backbone, settings.weights, self.size)
+            with torch.no_grad():
+                width = self.eval()._features(torch.rand(1, 1, *self.size)).shape[1]
+        except (AssertionError, RuntimeError) as error:
+            raise PosefusionError(
+                f"{settings.backbone} gives no feature maps at this size ({error}); try --image-width 224, or another backbone"
+            ) from error
+        # A cell sees its neighbours only; with the whole image as well, it did worse on new routes.
         self.own = nn.Conv2d(width, UNITS, 1)
         self.around = nn.Sequential(nn.Conv2d(width, UNITS // 4, 1), nn.ReLU(), nn.Conv2d(UNITS // 4, UNITS, 3, padding=1))
         self.neck = nn.Sequential(nn.BatchNorm2d(UNITS), nn.ReLU(), nn.Conv2d(UNITS, UNITS, 1), nn.BatchNorm2d(UNITS), nn.ReLU())
@@ -70,7 +78,7 @@ class Anchored(Regressor):
         points = samples.points.flatten(0, 1)
         anchors = points[torch.randperm(len(points))[torch.arange(len(self.anchors)) % len(points)]]
         for _ in range(CLUSTERING_ROUNDS):
-            nearest = torch.cat([torch.cdist(part, anchors).argmin(1) for part in points.split(4096)])
+            nearest = torch.cat([_closest(anchors, part) for part in points.split(4096)])
             anchors = anchors.scatter_reduce(0, nearest[:, None].expand(-1, 3), points, "mean")
         gaps, neighbours = torch.cdist(anchors, anchors).topk(self.neighbours.shape[1], largest=False)
         self.anchors.copy_(anchors)
@@ -84,9 +92,11 @@ class Anchored(Regressor):
         """The backbone's last levels, side by side on the grid. Each image is brought to one brightness and contrast."""
         deviation, mean = torch.std_mean(small, (2, 3), keepdim=True)
         levels = self.backbone((small - mean) / (deviation + 2))
+        # Finer levels keep their detail, as more channels.
+        folds = [max(1, CELL // stride) for stride in self.backbone.strides]
         folded = [
             functional.pixel_unshuffle(functional.interpolate(level, [fold * side for side in self.grid], mode="bilinear"), fold)
-            for level, fold in zip(levels, self._folds, strict=True)
+            for level, fold in zip(levels, folds, strict=True)
         ]
         return torch.cat(folded, 1).contiguous(memory_format=torch.channels_last)
 
@@ -105,7 +115,7 @@ class Anchored(Regressor):
         """Laplace likelihoods: the deviations that the network states are also the weights of its errors."""
         known, points = truth.points[..., 0].isfinite(), truth.points.nan_to_num()
         chances = features[0].float().log_softmax(2)
-        closest = (torch.addmm(self.anchors.square().sum(1), points.flatten(0, 1), -2 * self.anchors.T)).min(1)[1].view_as(known)
+        closest = _closest(self.anchors, points.flatten(0, 1)).view_as(known)
         nearest = self.neighbours[closest]
         nearness = -2 * ((self.anchors[nearest] - points[:, :, None]) / self.spacing[closest][..., None, None]).square().sum(3)
         right = chances.gather(2, nearest)

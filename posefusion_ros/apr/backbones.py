@@ -3,11 +3,13 @@
 import logging
 import pickle
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.extras import import_extra
@@ -31,12 +33,15 @@ class Backbone(nn.Module):
         def build(pretrained: bool, file: str | None) -> nn.Module:
             self.name, self.pretrained = (PRETRAINED if pretrained else SMALL) if name == "auto" else name, pretrained
             options: dict[str, Any] = {"in_chans": 1, "pretrained_cfg_overlay": {"file": file} if file else None}
-            # Transformers are built for one size of image.
-            if timm.get_pretrained_cfg(self.name).fixed_input_size:
-                options["img_size"] = size
-            if file:  # For features alone, timm would accept the weights of any other network and load none of them.
-                timm.create_model(self.name, pretrained, num_classes=0, **options)
-            network: nn.Module = timm.create_model(self.name, pretrained, features_only=True, **options)
+            # Transformers are built for one size of image, and some only for a square.
+            self._side = max(size) if timm.get_pretrained_cfg(self.name).fixed_input_size else 0
+            if self._side:
+                options["img_size"] = self._side
+            create = partial(timm.create_model, self.name, pretrained, features_only=True, **options)
+            network: nn.Module = create()
+            # timm accepts another network's file, and leaves what that lacks random.
+            if file and not all(map(torch.equal, network.parameters(), create().parameters())):
+                raise RuntimeError("some layers are missing")
             return network
 
         network: Any = _with_weights(build, PRETRAINED if name == "auto" else name, weights)
@@ -44,6 +49,8 @@ class Backbone(nn.Module):
         self.strides: list[int] = network.feature_info.reduction()[-LEVELS:]
 
     def forward(self, images: Tensor) -> list[Tensor]:
+        if self._side:
+            images = functional.interpolate(images, (self._side, self._side), mode="bilinear")
         channels_last = getattr(self.network, "output_fmt", "NCHW") == "NHWC"
         return [level.permute(0, 3, 1, 2) if channels_last else level for level in self.network(images)[-LEVELS:]]
 
@@ -76,8 +83,10 @@ def _with_weights(build: Callable[[bool, str | None], nn.Module], name: str, wei
     file = None if weights in ("auto", "imagenet", "random") else weights
     if file and not Path(file).is_file():
         raise PosefusionError(f"weights is {weights!r}; give auto, imagenet, random or the path of a file")
+    if weights == "random":
+        return build(False, None)
     try:
-        return build(weights != "random", file)
+        return build(True, file)
     except (OSError, RuntimeError, pickle.UnpicklingError) as error:
         cause = f"{file} does not hold weights of {name}" if file else f"the ImageNet weights of {name} could not be fetched"
         if weights != "auto":
