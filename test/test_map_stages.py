@@ -14,6 +14,7 @@ from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import BODY_FROM_OPTICAL, from_step, invert, make_pose, separation, transform
 from posefusion_ros.geometry.projection import project
 from posefusion_ros.geometry.trajectory import Trajectory
+from posefusion_ros.mapping.exchange.report import _arcs
 from posefusion_ros.mapping.spool import Spool
 from posefusion_ros.mapping.structure import bundle as bundles
 from posefusion_ros.mapping.structure.adjustment import adjust, cut_tracks
@@ -194,6 +195,13 @@ def test_a_study_outlives_a_lost_trial_and_half_a_line(tmp_path):
         study = opened()
         study.finish(study.begin(), cost)
     assert opened().results() == [(0.5, {"size": 2}), (0.25, {"size": 1})]
+
+
+@pytest.mark.parametrize(
+    ("weak", "arcs"), [("00111000", "90° to 180°"), ("11010001", "135° and 315° to 45°"), ("11111111", "every way")]
+)
+def test_weak_headings_are_named_as_arcs(weak, arcs):
+    assert _arcs(np.array(list(weak)) == "1") == arcs
 
 
 def test_the_spool_returns_each_value_from_any_thread():

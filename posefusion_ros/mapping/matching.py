@@ -5,9 +5,10 @@ from functools import lru_cache
 from operator import attrgetter
 
 import numpy as np
+import poselib
 from scipy.spatial import cKDTree
 
-from posefusion_ros.geometry.pose import Array, Pose
+from posefusion_ros.geometry.pose import Array, Pose, invert, make_pose
 from posefusion_ros.geometry.projection import unit
 from posefusion_ros.mapping.features import clear_winners
 from posefusion_ros.mapping.keyframes import Keyframe
@@ -15,6 +16,7 @@ from posefusion_ros.mapping.site import view_coordinates
 from posefusion_ros.threads import ahead
 
 Pair = tuple[int, int]
+MAX_ERROR_PIXELS = 2.0
 MIN_BASELINE = 0.02
 """As a share of the scene's depth."""
 MAX_EPIPOLAR_ANGLE = 0.04
@@ -72,6 +74,18 @@ def agree_with_poses(ends: Array, first_from_second: Pose) -> Array:
         return np.zeros_like(near)
     # Good references leave the true matches in a much narrower band than the limit.
     return np.asarray(near & (angles < 0.003 + 4 * np.median(angles[near])))
+
+
+def relative_pose(ends: Array, focal: float) -> tuple[Pose, Array]:
+    """`second_from_first`, and its inliers.
+
+    A rack's front is nearly flat and fits two motions, degrees apart. Only a threshold near the noise tells them apart.
+    """
+    plane = {"model": "SIMPLE_PINHOLE", "width": 0, "height": 0, "params": [focal, 0, 0]}
+    options = {"max_epipolar_error": 0.4, "min_iterations": 50, "max_iterations": 300}
+    fit = poselib.estimate_relative_pose(*(ends * focal), plane, plane, options, {"max_iterations": 15})[0]
+    pose = make_pose(fit.R, unit(fit.t))
+    return pose, off_plane(ends, invert(pose)) * focal < MAX_ERROR_PIXELS
 
 
 def off_plane(ends: Array, first_from_second: Pose) -> Array:

@@ -7,17 +7,21 @@ from scipy.spatial import cKDTree
 from posefusion_ros.drives.drive import Drive
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.camera import Camera
-from posefusion_ros.geometry.pose import Array, Pose, invert
+from posefusion_ros.geometry.pose import Array, Pose, invert, make_pose
 from posefusion_ros.geometry.trajectory import Trajectory
 from posefusion_ros.mapping.features import Features, extract_features
 from posefusion_ros.mapping.keyframes import read_keyframes
-from posefusion_ros.mapping.matching import agree_with_poses, match_descriptors, rays_of
+from posefusion_ros.mapping.matching import agree_with_poses, match_descriptors, off_plane, rays_of, relative_pose
 from posefusion_ros.mapping.site import view_coordinates
 from posefusion_ros.mapping.spool import Spool
 
 PLACES = 8
 FRAME_OFFSETS = (0, 2, 8, 24)
-MIN_PARALLAX = np.radians(1.5)
+MIN_PARALLAX, MIN_MATCHES = np.radians(1.5), 8
+ROUGH_ANGLE = 0.003
+"""By which matches typically miss what the references predict, if those are imperfect."""
+NOMINAL_FOCAL = 250
+"""Of the reduced images that are matched here."""
 
 
 def measure_scene_depth(drive: Drive, route: Trajectory) -> float:
@@ -33,8 +37,12 @@ def measure_scene_depth(drive: Drive, route: Trajectory) -> float:
         read = {int(np.searchsorted(route.stamps, keyframe.stamp)): keyframe.features for keyframe in keyframes}
         places = [[index for index in group if index in read] for group in groups.tolist()]
         pairs = [(place[0], other) for place in places for other in place[1:]]
-        depths = [_depths(read[one], read[other], invert(route.poses[one]) @ route.poses[other]) for one, other in pairs]
-        medians = [np.median(found) for found in depths if len(found) >= 8]
+        matched = [(_ends(read[one], read[other]), invert(route.poses[one]) @ route.poses[other]) for one, other in pairs]
+        matched = [(ends, motion) for ends, motion in matched if ends.shape[1] >= MIN_MATCHES]
+        if matched and np.median([np.median(off_plane(*pair)) for pair in matched]) > ROUGH_ANGLE:
+            # The references' error would pass for parallax, so only their distances are used.
+            matched = [(ends, _as_seen(ends, motion)) for ends, motion in matched]
+        medians = [np.median(found) for pair in matched if len(found := _depths(*pair)) >= MIN_MATCHES]
         if medians:
             return float(np.median(medians))
     raise PosefusionError(
@@ -50,10 +58,18 @@ def extract_quickly(camera: Camera, image: Array) -> Features:
     return extract_features(half, cv2.resize(image, (half.width, half.height), interpolation=cv2.INTER_AREA))
 
 
-def _depths(first: Features, second: Features, first_from_second: Pose) -> Array:
-    """The distances of two views' matches from the first, or none if they have too little parallax."""
+def _ends(first: Features, second: Features) -> Array:
     matches = match_descriptors(first.descriptors, second.descriptors)
-    ends = np.stack([first.seen[matches[:, 0]], second.seen[matches[:, 1]]])
+    return np.stack([first.seen[matches[:, 0]], second.seen[matches[:, 1]]])
+
+
+def _as_seen(ends: Array, first_from_second: Pose) -> Pose:
+    seen = invert(relative_pose(ends, NOMINAL_FOCAL)[0])
+    return make_pose(seen[:3, :3], seen[:3, 3] * np.linalg.norm(first_from_second[:3, 3]))
+
+
+def _depths(ends: Array, first_from_second: Pose) -> Array:
+    """The distances of two views' matches from the first, or none if they have too little parallax."""
     rays, other_rays, baseline = rays_of(ends, first_from_second)
     normals = np.cross(rays, other_rays)
     sines = np.linalg.norm(normals, axis=1)

@@ -15,7 +15,7 @@ from posefusion_ros.geometry.pose import Array
 from posefusion_ros.mapping.exchange.coverage import HEADINGS, WEAK, Coverage, measure_coverage
 from posefusion_ros.mapping.site import Site
 
-LISTED_PLACES = 8
+LISTED_PLACES = 5
 WIDTH = 7
 """Of a figure, in inches. The labels of a wider one are too small to read on a phone."""
 GRADES = {f"under {WEAK} patches": MISSING, f"{WEAK} to {2 * WEAK}": "#f6c85f", f"over {2 * WEAK}": "#9cc7e6"}
@@ -60,12 +60,20 @@ def _axis_names(coverage: Coverage) -> list[str]:
 def _weakest(coverage: Coverage) -> str:
     weak, (x, y, _) = coverage.counts < WEAK, _axis_names(coverage)
     places = [
-        "({:.1f}, {:.1f})".format(*coverage.places[row]) + f" facing {', '.join(f'{to}°' for to in HEADINGS[weak[row]])}"
+        "({:.1f}, {:.1f})".format(*coverage.places[row]) + f" facing {_arcs(weak[row])}"
         for row in np.argsort(-weak.sum(1), kind="stable")[:LISTED_PLACES]
         if weak[row].any()
     ]
     advice = f"Drive again where the robot will face a red one. The weakest, with 0° along {x} and 90° along {y}:"
     return f"{advice} {'; '.join(places)}." if places else ""
+
+
+def _arcs(weak: Array) -> str:
+    """Runs of weak headings, anticlockwise."""
+    starts, ends = (HEADINGS[weak & ~np.roll(weak, shift)] for shift in (1, -1))
+    ends = np.roll(ends, -1) if weak[0] and weak[-1] else ends
+    arcs = [f"{start}°" if start == end else f"{start}° to {end}°" for start, end in zip(starts, ends, strict=True)]
+    return " and ".join(arcs) or "every way"
 
 
 def _plan(site: Site, coverage: Coverage) -> tuple[Figure, Axes, Array]:

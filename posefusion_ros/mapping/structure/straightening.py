@@ -22,8 +22,8 @@ NEARBY_VIEWS, NEARBY_IN_A_LARGE_MAP = 120, 12
 """The keyframes whose patches one looks for."""
 MAX_MISFIT = 1.3
 """Of a patch that is kept, as a multiple of the typical one's."""
-MIN_SIGHTINGS = 25
-"""Of patches, for a keyframe's pose to be trusted."""
+MIN_SIGHTINGS, AMPLE_SIGHTINGS = 25, 200
+"""Of patches: for a keyframe's pose to be trusted, and for it to spare those that fit worst."""
 
 
 def straighten(
@@ -46,9 +46,10 @@ def straighten(
     grown, poses = adjusted(grown, poses, (4, 2))
     grown, poses = adjusted(_followed(survey, poses, grown, workspace), poses, (6, 3, 2))
     bundle = grown.bundle.keep(grown.bundle.errors(poses) < INLIER_SIGMAS)
-    trusted = np.bincount(bundle.view, minlength=len(poses)) >= MIN_SIGHTINGS
-    misfits = _misfits(bundle, poses)
-    bundle = bundle.keep(trusted[bundle.view] & (misfits < MAX_MISFIT * np.median(misfits)))
+    sightings, misfits = np.bincount(bundle.view, minlength=len(poses)), _misfits(bundle, poses)
+    needed = np.isin(bundle.point, bundle.point[sightings[bundle.view] < AMPLE_SIGHTINGS])
+    trusted = sightings >= MIN_SIGHTINGS
+    bundle = bundle.keep(trusted[bundle.view] & (needed | (misfits < MAX_MISFIT * np.median(misfits))))
     return replace(grown, bundle=bundle.keep(bundle.view_counts()[bundle.point] >= MIN_VIEWS)), poses, trusted
 
 

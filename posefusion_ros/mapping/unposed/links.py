@@ -4,21 +4,18 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import poselib
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.transform import Rotation
 
-from posefusion_ros.geometry.pose import Array, Pose, invert, make_pose, separation
-from posefusion_ros.geometry.projection import unit
+from posefusion_ros.geometry.pose import Array, Pose, invert, separation
 from posefusion_ros.mapping.keyframes import Keyframe
-from posefusion_ros.mapping.matching import Matcher, Pair, nearby_views, off_plane, pairs_of, rays_of
+from posefusion_ros.mapping.matching import Matcher, Pair, nearby_views, pairs_of, rays_of, relative_pose
 from posefusion_ros.mapping.survey import Workspace
 from posefusion_ros.threads import ahead
 
 FOLLOWERS = (1, 2, 4, 7)
 PARTNERS = 6
-MAX_ERROR_PIXELS = 2.0
 MIN_PARALLAX = 0.002
 MIN_INLIERS, MIN_ALIKE_INLIERS, MIN_INLIER_SHARE = 20, 40, 0.4
 MIN_ALIKE_SHARE = 0.4
@@ -65,7 +62,7 @@ class Linker:
             pair, matches = matched
             if len(matches) < min_inliers:
                 return None
-            pose, inliers = _relative_pose(self.matcher.ends(pair, matches), self._keyframes[pair[0]].camera.fx)
+            pose, inliers = relative_pose(self.matcher.ends(pair, matches), self._keyframes[pair[0]].camera.fx)
             return Link(pose, matches[inliers]) if inliers.sum() >= max(min_inliers, MIN_INLIER_SHARE * len(matches)) else None
 
         found = self._workspace.shown(ahead(verify, zip(pairs, self.matcher.match(pairs), strict=True)), "Matching", len(pairs))
@@ -93,15 +90,3 @@ class Linker:
             following = (runs[order] == runs[view]) & (np.abs(order - view) <= 2 * FOLLOWERS[-1])
             partners.append(order[(piece[order] != piece[view]) & ~following][:PARTNERS])
         return pairs_of(partners)
-
-
-def _relative_pose(ends: Array, focal: float) -> tuple[Pose, Array]:
-    """`second_from_first`, and its inliers.
-
-    A rack's front is nearly flat and fits two motions, degrees apart. Only a threshold near the noise tells them apart.
-    """
-    plane = {"model": "SIMPLE_PINHOLE", "width": 0, "height": 0, "params": [focal, 0, 0]}
-    options = {"max_epipolar_error": 0.4, "min_iterations": 50, "max_iterations": 300}
-    fit = poselib.estimate_relative_pose(*(ends * focal), plane, plane, options, {"max_iterations": 15})[0]
-    pose = make_pose(fit.R, unit(fit.t))
-    return pose, off_plane(ends, invert(pose)) * focal < MAX_ERROR_PIXELS
