@@ -18,7 +18,7 @@ from posefusion_ros.mapping.site import Site
 from posefusion_ros.relative.flow import Flow
 from posefusion_ros.settings import AbsoluteSettings
 
-FAMILIAR = 0.2
+FAMILIAR = 0.25
 """The share of singular patches that some view must show. The localizer's own bar lets the same building with other stock by."""
 FRAMES_BETWEEN_LOOKS = 3
 
