@@ -13,7 +13,6 @@ import numpy as np
 
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.pose import Array
-from posefusion_ros.threads import ahead
 
 FORMAT_VERSION = 2
 MANIFEST, ARRAYS = "site.json", "map.npz"
@@ -40,8 +39,7 @@ def read_arrays(folder: Path, only: Container[str] | None = None) -> dict[str, A
         if _checksum(path) != expected:
             raise damaged
         with np.load(path, allow_pickle=False) as archive:
-            names = [name for name in archive if only is None or name in only]
-            return dict(zip(names, ahead(archive.__getitem__, names), strict=True))
+            return {name: archive[name] for name in archive if only is None or name in only}
     except (FileNotFoundError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise damaged from error
 

@@ -78,9 +78,8 @@ class Study:
     def _storage_errors(self) -> Iterator[None]:
         try:
             yield
-        except (
-            Exception
-        ) as error:  # Each database driver has errors of its own. A URL may hold a password, so it is not repeated.
+        except Exception as error:
+            # Each database driver has errors of its own. A URL may hold a password, so it is not repeated.
             cause = type(error).__name__ if self._is_url else error
             raise PosefusionError(
                 f"the --study can't be used ({cause}); give a study's file, a new one or a database's URL, on a disk with room"

@@ -20,7 +20,7 @@ TIES_PER_VIEW = 100
 FEATURE_WEIGHT = 0.3
 NEARBY_VIEWS, NEARBY_IN_A_LARGE_MAP = 120, 12
 """The keyframes whose patches one looks for."""
-MAX_MISFIT = 1.3
+MAX_MISFIT = 1.7
 """Of a patch that is kept, as a multiple of the typical one's."""
 MIN_SIGHTINGS, AMPLE_SIGHTINGS = 25, 200
 """Of patches: for a keyframe's pose to be trusted, and for it to spare those that fit worst."""
@@ -45,12 +45,17 @@ def straighten(
 
     grown, poses = adjusted(grown, poses, (4, 2))
     grown, poses = adjusted(_followed(survey, poses, grown, workspace), poses, (6, 3, 2))
+    grown, trusted = _best_fitting(grown, poses)
+    return grown, poses, trusted
+
+
+def _best_fitting(grown: Grown, poses: Pose) -> tuple[Grown, Array]:
     bundle = grown.bundle.keep(grown.bundle.errors(poses) < INLIER_SIGMAS)
     sightings, misfits = np.bincount(bundle.view, minlength=len(poses)), _misfits(bundle, poses)
     needed = np.isin(bundle.point, bundle.point[sightings[bundle.view] < AMPLE_SIGHTINGS])
     trusted = sightings >= MIN_SIGHTINGS
     bundle = bundle.keep(trusted[bundle.view] & (needed | (misfits < MAX_MISFIT * np.median(misfits))))
-    return replace(grown, bundle=bundle.keep(bundle.view_counts()[bundle.point] >= MIN_VIEWS)), poses, trusted
+    return replace(grown, bundle=bundle.keep(bundle.view_counts()[bundle.point] >= MIN_VIEWS)), trusted
 
 
 def _choose_ties(patches: Bundle) -> Array:
