@@ -28,6 +28,11 @@ class FusionTrainSettings(TrainSettings):
     timesteps: int = setting(0, "N_t, the frames in a window; 0 takes 16 for gains and otherwise 15.", (0, 200))
     units: int = setting(0, "r_u, or a comparison network's width; 0 takes the network's own.", (0, 1024))
     layers: int = setting(0, "Stacked cells, or a comparison network's depth; 0 takes the network's own.", (0, 12))
+    harm_fine: float = setting(
+        0.08,
+        "For gains: the loss for making a fix any worse. It teaches the network to leave fixes alone unless sure.",
+        (0.0, 1.0),
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

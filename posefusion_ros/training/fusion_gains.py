@@ -31,8 +31,6 @@ MEAN_WALK = 300
 """Frames that the filter runs before it is started somewhere else."""
 FLOW_LOST = (0,) * 13 + (0.1, 0.4, 1)
 """The share of its relative poses that a variant loses is drawn from these."""
-FINE = 0.08
-"""For making a fix worse. Corrections that gain little on average can't pay it, so the network learns to make none."""
 OWN_POSE_WEIGHT = 0.2
 """Of the filter's own error. Where the fix is published in its place, nothing else would teach it."""
 TORCH = Algebra(torch, rotation_matrix, rotation_vector, torch.no_grad)
@@ -94,7 +92,7 @@ class Walks:
     def streams(self, batch: int, timesteps: int, random: Generator) -> Streams:
         return Streams(self._lengths, batch, timesteps, timesteps / MEAN_WALK, random, self._fixes.present[:, 0].numpy() > 0)
 
-    def loss(self, streams: Streams) -> Tensor:
+    def loss(self, streams: Streams, fine: float) -> Tensor:
         rows, anew = streams.next()
         started = self._filter.start(_at(self._fixes, rows[:, 0]))
         state, states = State(*carried(self._state or started, started, anew)), []
@@ -105,7 +103,7 @@ class Walks:
         every, frames = _chained(states), rows.T[1:].flatten()
         fixes, truths = _at(self._fixes, frames), _at(self._truths, frames)
         errors, own, of_fixes = (TORCH.step_between(poses, truths) for poses in (self._filter.published(every), every, fixes))
-        losses = inaccuracy(errors, of_fixes, fixes.present, FINE) + OWN_POSE_WEIGHT * inaccuracy(own, of_fixes, 0.0)
+        losses = inaccuracy(errors, of_fixes, fixes.present, fine) + OWN_POSE_WEIGHT * inaccuracy(own, of_fixes, 0.0)
         return (losses + dishonesty(errors.detach(), every.reported)).mean()
 
 
@@ -132,10 +130,10 @@ def gains_task(job: Job[FusionTrainSettings], training: Sequence[Recording], hel
             checks.streams(*sizes, job.random)
 
             def validation_loss() -> Tensor:
-                return checks.loss(checks.streams(*sizes, np.random.default_rng(0)))
+                return checks.loss(checks.streams(*sizes, np.random.default_rng(0)), settings.harm_fine)
 
     def export() -> Export:
         probe = torch.rand(2, EVIDENCE), torch.rand(2, *network.hidden_shape)
         return Export(network, [probe], {"head": "gains", "evidence": EVIDENCE, "hidden_shape": network.hidden_shape})
 
-    return Task(network, lambda: walks.loss(streams), validation_loss, export, 5e-2 if classical else 1e-2)
+    return Task(network, lambda: walks.loss(streams, settings.harm_fine), validation_loss, export, 5e-2 if classical else 1e-2)
