@@ -34,8 +34,8 @@ from posefusion_ros.settings import AbsoluteSettings
 from posefusion_ros.settings.apr_training import PAPER_MODELS, AprTrainSettings
 from posefusion_ros.simulation.drive import Scenario, SimulatedDrive
 from posefusion_ros.simulation.recording import write_tum
-from posefusion_ros.training import apr
-from posefusion_ros.training.apr_augmentation import Moves, cell_points, moved
+from posefusion_ros.training.apr import course
+from posefusion_ros.training.apr.augmentation import Moves, cell_points, moved
 
 timm = pytest.importorskip("timm")
 
@@ -111,7 +111,7 @@ def test_fine_tuning_keeps_what_it_knows_of_the_same_site_and_not_of_another(sit
     write_trajectory(other / "groundtruth.txt", Trajectory(route.stamps, utm_from_map @ route.poses))
     first = read_weights(site / "models/apr.pt")
     for drive, move in ((survey, np.eye(4)), (other, utm_from_map)):
-        monkeypatch.setattr(apr, "map_drives", lambda *_, move=move: [map_in(site).moved(move, 1)])
+        monkeypatch.setattr(course, "map_drives", lambda *_, move=move: [map_in(site).moved(move, 1)])
         start = ["--start-from", str(site / "models/apr.pt"), "--out", str(out := tmp_path / f"{drive.name}.pt")]
         assert main(["train", "apr", str(drive), *start, "--steps", "1", *SMALL]) == 0
         tuned = read_weights(out)
@@ -122,7 +122,7 @@ def test_fine_tuning_keeps_what_it_knows_of_the_same_site_and_not_of_another(sit
 
 @pytest.mark.parametrize("model", ["vnlstm", "td-posenet"])
 def test_a_papers_network_trains_exports_and_publishes_nothing_wrong(model, site, tmp_path, monkeypatch):
-    monkeypatch.setattr(apr, "map_drives", lambda *_: [map_in(site)])
+    monkeypatch.setattr(course, "map_drives", lambda *_: [map_in(site)])
     write_tum(SimulatedDrive(short := replace(SURVEY, seconds=3.0, rate=3.0)), tmp_path / "drive")
     options = ["--model", model, "--weights", "random", "--steps", "1", "--batch", "2", "--threads", "1"]
     assert main(["train", "apr", str(tmp_path / "drive"), "--site", str(tmp_path), *options]) == 0

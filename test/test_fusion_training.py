@@ -22,10 +22,10 @@ from posefusion_ros.mapping.site import load_site
 from posefusion_ros.settings import FusionSettings
 from posefusion_ros.settings.fusion import CELLS, COMPARISON_NETWORKS
 from posefusion_ros.settings.fusion_training import FusionTrainSettings
-from posefusion_ros.training.fusion import fit_fusion
-from posefusion_ros.training.fusion_gains import in_batches, stacked
-from posefusion_ros.training.fusion_recording import is_survey
-from posefusion_ros.training.fusion_variants import Sample
+from posefusion_ros.training.fusion.course import fit_fusion
+from posefusion_ros.training.fusion.gains import in_batches, stacked
+from posefusion_ros.training.fusion.recording import is_survey
+from posefusion_ros.training.fusion.variants import Sample
 
 
 def trained(folder, frames=60, **given):

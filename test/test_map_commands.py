@@ -17,12 +17,12 @@ from posefusion_ros.cli.main import main
 from posefusion_ros.drives.opening import open_drive
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.pose import from_step, invert, separation
+from posefusion_ros.geometry.steps import steps_between
 from posefusion_ros.mapping import site_archive
 from posefusion_ros.mapping.exchange.coverage import WEAK, measure_coverage
 from posefusion_ros.mapping.keyframes import Keyframe
 from posefusion_ros.mapping.locating import locate
 from posefusion_ros.mapping.site import load_site
-from posefusion_ros.mapping.structure.priors import steps_between
 from posefusion_ros.mapping.unposed.colmap_mapper import Reconstruction
 from posefusion_ros.mapping.unposed.guesses import Guesses
 from posefusion_ros.mapping.unposed.reconstruction import _in_metres

@@ -13,6 +13,7 @@ from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import BODY_FROM_OPTICAL, from_step, invert, make_pose, separation, transform
 from posefusion_ros.geometry.projection import project
+from posefusion_ros.geometry.steps import stepped
 from posefusion_ros.geometry.trajectory import Trajectory
 from posefusion_ros.mapping.exchange.report import _arcs
 from posefusion_ros.mapping.spool import Spool
@@ -20,7 +21,6 @@ from posefusion_ros.mapping.structure import bundle as bundles
 from posefusion_ros.mapping.structure.adjustment import adjust, cut_tracks
 from posefusion_ros.mapping.structure.bundle import Bundle, triangulate
 from posefusion_ros.mapping.structure.point_filters import gibbs_removal, one_per_view, passing_points, separate_clusters
-from posefusion_ros.mapping.structure.priors import stepped
 from posefusion_ros.mapping.structure.references import References
 from posefusion_ros.mapping.structure.tracks import Floors, closed_by_a_third, spatially_consistent
 from posefusion_ros.mapping.study import Study

@@ -7,7 +7,6 @@ import pytest
 
 from posefusion_ros.absolute.localizer import MapLocalizer
 from posefusion_ros.absolute.patch_matcher import PatchMatcher, View
-from posefusion_ros.absolute.places import Places
 from posefusion_ros.absolute.recognition import MIN_EVIDENCE
 from posefusion_ros.absolute.singular import SingularPatches
 from posefusion_ros.absolute.twins import Twins
@@ -15,10 +14,11 @@ from posefusion_ros.absolute.voting import FloorVote
 from posefusion_ros.geometry.pose import BODY_FROM_OPTICAL, invert, make_pose, separation, transform
 from posefusion_ros.geometry.projection import project
 from posefusion_ros.mapping.builder import build_site
-from posefusion_ros.mapping.patches import Pyramid
+from posefusion_ros.mapping.places import Places
 from posefusion_ros.relative.flow import FlowTracker
 from posefusion_ros.settings import AbsoluteSettings, MapSettings
 from posefusion_ros.simulation.drive import Scenario, SimulatedDrive
+from posefusion_ros.vision.patches import Pyramid
 
 SURVEY = Scenario(site_seed=5, layout="aisles", size=12.0, motion="survey", seconds=90.0, rate=3.0)
 

@@ -29,7 +29,7 @@ from posefusion_ros.relative.scale.habits import LOG_RISES, Gait, Pace
 from posefusion_ros.relative.scale.surveyed import Surveyed
 from posefusion_ros.relative.segments import segment_errors
 from posefusion_ros.settings import RelativeSettings
-from posefusion_ros.training.rpr_lstm import pose_loss
+from posefusion_ros.training.rpr.lstm import pose_loss
 
 _NOISE = np.random.default_rng(0).normal(size=(1200, 1200)).astype(np.float32)
 STAINS = 128 + sum(12 * size * cv2.GaussianBlur(_NOISE, (0, 0), size) for size in (2, 6, 18))

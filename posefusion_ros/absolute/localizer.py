@@ -9,7 +9,6 @@ import numpy as np
 from posefusion_ros.absolute.hints import LAST_POSE_SECONDS, Hints
 from posefusion_ros.absolute.landmarks import Landmarks
 from posefusion_ros.absolute.patch_matcher import Match, PatchMatcher, View
-from posefusion_ros.absolute.places import Places
 from posefusion_ros.absolute.recognition import MIN_EVIDENCE, MIN_PATCHES, MIN_SHARE, Hint, Hypothesis, Recognizer
 from posefusion_ros.absolute.schedule import SearchSchedule
 from posefusion_ros.absolute.search import Clues, GlobalSearch
@@ -17,10 +16,11 @@ from posefusion_ros.absolute.shutter import Shutter
 from posefusion_ros.estimates import Fix
 from posefusion_ros.geometry.pose import Array, Pose, deviations, from_step, invert, to_step
 from posefusion_ros.geometry.resection import Belief
-from posefusion_ros.mapping.patches import Pyramid
+from posefusion_ros.mapping.places import Places
 from posefusion_ros.mapping.site import Site
 from posefusion_ros.relative.flow import Flow
 from posefusion_ros.settings import AbsoluteSettings
+from posefusion_ros.vision.patches import Pyramid
 
 MAX_DEVIATIONS = (0.25, np.radians(6))
 """Of a published pose, in metres and radians."""

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from posefusion_ros.absolute.places import Places
 from posefusion_ros.absolute.shutter import skew_per_second
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array, Pose
 from posefusion_ros.geometry.resection import Belief, Sightings, resect
-from posefusion_ros.mapping.patches import (
+from posefusion_ros.mapping.places import Places
+from posefusion_ros.mapping.site import Site
+from posefusion_ros.vision.patches import (
     Alignment,
     Patches,
     Pyramid,
@@ -21,7 +22,6 @@ from posefusion_ros.mapping.patches import (
     square_grid,
     view_angles,
 )
-from posefusion_ros.mapping.site import Site
 
 KEYFRAMES = 24
 FEW_VISIBLE = 500

@@ -7,11 +7,11 @@ from itertools import chain, islice
 import numpy as np
 
 from posefusion_ros.absolute.patch_matcher import Match, PatchMatcher, View
-from posefusion_ros.absolute.places import Places
 from posefusion_ros.absolute.search import Clues, GlobalSearch, Query
 from posefusion_ros.absolute.singular import SingularPatches
 from posefusion_ros.absolute.twins import Twins
 from posefusion_ros.geometry.pose import Pose, deviations, separation
+from posefusion_ros.mapping.places import Places
 from posefusion_ros.mapping.site import Site
 
 CANDIDATES_CHECKED = 4

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from posefusion_ros.absolute.nearest import index_descriptors
-from posefusion_ros.absolute.places import Places
 from posefusion_ros.absolute.voting import FloorVote
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array, Pose, invert, transform
 from posefusion_ros.geometry.projection import project, unit
 from posefusion_ros.geometry.resection import resect_by_sampling
-from posefusion_ros.mapping.extractors import EXTRACTORS
+from posefusion_ros.mapping.places import Places
 from posefusion_ros.mapping.site import Site
+from posefusion_ros.vision.extractors import EXTRACTORS
 
 CHOICES = 8
 """Map points that are kept for each feature. Where things repeat, the right one is seldom the most alike."""

@@ -13,8 +13,8 @@ from scipy.spatial.distance import cdist
 from posefusion_ros.absolute.patch_matcher import PatchMatcher, View
 from posefusion_ros.absolute.twins import TWIN_LIKENESS, Twins
 from posefusion_ros.geometry.pose import Array, Pose
-from posefusion_ros.mapping.patches import Templates, align, scale_of
 from posefusion_ros.mapping.site import Site
+from posefusion_ros.vision.patches import Templates, align, scale_of
 
 SURE_TWIN_LIKENESS = 0.95
 MIN_LIKENESS = 0.85

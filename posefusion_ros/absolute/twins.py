@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from posefusion_ros.absolute.places import Places
 from posefusion_ros.geometry.pose import Array, Pose, invert, make_pose
 from posefusion_ros.geometry.projection import unit
+from posefusion_ros.mapping.places import Places
 from posefusion_ros.mapping.site import Site
 
 SAME_HEIGHT, ELSEWHERE, SAME_SHIFT = 0.005, 0.06, 0.015

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from posefusion_ros.absolute.places import Places
 from posefusion_ros.geometry.pose import Array, Pose, from_step, invert, make_pose, transform
+from posefusion_ros.mapping.places import Places
 from posefusion_ros.mapping.site import Site
 
 HEADINGS = 72

@@ -7,16 +7,16 @@ import numpy as np
 
 from posefusion_ros.absolute.localizer import MapLocalizer
 from posefusion_ros.absolute.patch_matcher import PatchMatcher, View
-from posefusion_ros.absolute.places import Places
 from posefusion_ros.absolute.search import MIN_INLIERS, Clues, GlobalSearch, Query
 from posefusion_ros.absolute.singular import SingularPatches
 from posefusion_ros.absolute.twins import Twins
 from posefusion_ros.estimates import Fix
 from posefusion_ros.geometry.pose import Pose
-from posefusion_ros.mapping.patches import Pyramid
+from posefusion_ros.mapping.places import Places
 from posefusion_ros.mapping.site import Site
 from posefusion_ros.relative.flow import Flow
 from posefusion_ros.settings import AbsoluteSettings
+from posefusion_ros.vision.patches import Pyramid
 
 FAMILIAR = 0.25
 """The share of singular patches that some view must show. The localizer's own bar lets the same building with other stock by."""

@@ -9,10 +9,10 @@ from scipy.spatial import cKDTree
 from posefusion_ros.estimates import Fix
 from posefusion_ros.geometry.pose import Array, Pose, deviations, invert, separation, transform
 from posefusion_ros.geometry.resection import Belief, Sightings, resect, resect_by_sampling
-from posefusion_ros.mapping.features import Features, clear_winners
 from posefusion_ros.mapping.scene_depth import extract_quickly
 from posefusion_ros.mapping.site import view_coordinates
 from posefusion_ros.relative.flow import Flow
+from posefusion_ros.vision.features import Features, clear_winners
 
 RAY_ERROR = 0.002
 """Radians by which two views disagree on a point, with errors of the reference poses."""

@@ -38,7 +38,7 @@ class Footage(NamedTuple):
         drive = open_drive(self.path, self.options)
         if not self.half:
             return drive
-        from posefusion_ros.training.fusion_recording import HalfDrive
+        from posefusion_ros.training.fusion.recording import HalfDrive
 
         return HalfDrive(drive)
 
@@ -92,7 +92,7 @@ def fixes(out: Path, footage: Footage, settings: AbsoluteSettings, made: Path | 
 
 
 def coarsened(out: Path, found: Path, noise: AddedNoise) -> None:
-    from posefusion_ros.training.fusion_variants import lasting_noise
+    from posefusion_ros.training.fusion.variants import lasting_noise
 
     fine = records.load_fixes(found).values()
     # Each drive has noise of its own, and the same in every run.
@@ -111,8 +111,8 @@ def motions(out: Path, footage: Footage, settings: RelativeSettings, trained: Pa
 
 def fuser(out: Path, estimates: Estimates, settings: FusionTrainSettings, learned: Footage | None) -> None:
     """Frames of `learned` are left out: the other two estimators have seen them."""
-    from posefusion_ros.training.fusion import fit_fusion
-    from posefusion_ros.training.fusion_variants import Sample
+    from posefusion_ros.training.fusion.course import fit_fusion
+    from posefusion_ros.training.fusion.variants import Sample
 
     true, fixed = records.load_arrays(estimates.truth), records.load_fixes(estimates.fixes)
     poses = dict(zip(true["stamps"].tolist(), true["poses"], strict=True))

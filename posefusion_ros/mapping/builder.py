@@ -11,7 +11,6 @@ from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.pose import Array, Pose
 from posefusion_ros.geometry.projection import unit
 from posefusion_ros.mapping.keyframes import posed_frames
-from posefusion_ros.mapping.patches import Patches
 from posefusion_ros.mapping.site import DESCRIPTOR_SCALE, Site, parts
 from posefusion_ros.mapping.structure.adjustment import adjust
 from posefusion_ros.mapping.structure.bundle import MAX_DEPTH_ERROR, Bundle, join, refine_points, seen_matrix, well_placed
@@ -22,6 +21,7 @@ from posefusion_ros.mapping.structure.straightening import straighten
 from posefusion_ros.mapping.structure.tracks import Tracks, find_tracks
 from posefusion_ros.mapping.survey import Survey, Workspace, has_clock, read_survey
 from posefusion_ros.settings import MapSettings
+from posefusion_ros.vision.patches import Patches
 
 MIN_POINTS = 50
 DESCRIPTOR_AXES, BASIS_SAMPLES = 48, 50_000

@@ -11,11 +11,11 @@ from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.camera import Camera, Rectifier
 from posefusion_ros.geometry.pose import Array, separation
 from posefusion_ros.geometry.trajectory import Trajectory
-from posefusion_ros.mapping.extractors import Extractor
-from posefusion_ros.mapping.features import Features
 from posefusion_ros.mapping.site import view_coordinates
 from posefusion_ros.mapping.spool import Spool
 from posefusion_ros.threads import ahead
+from posefusion_ros.vision.extractors import Extractor
+from posefusion_ros.vision.features import Features
 
 ENOUGH_KEYFRAMES = 60
 

@@ -10,10 +10,10 @@ from scipy.spatial import cKDTree
 
 from posefusion_ros.geometry.pose import Array, Pose, invert, make_pose
 from posefusion_ros.geometry.projection import unit
-from posefusion_ros.mapping.features import clear_winners
 from posefusion_ros.mapping.keyframes import Keyframe
 from posefusion_ros.mapping.site import view_coordinates
 from posefusion_ros.threads import ahead
+from posefusion_ros.vision.features import clear_winners
 
 Pair = tuple[int, int]
 MAX_ERROR_PIXELS = 2.0

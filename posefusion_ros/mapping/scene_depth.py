@@ -9,11 +9,11 @@ from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array, Pose, invert, make_pose
 from posefusion_ros.geometry.trajectory import Trajectory
-from posefusion_ros.mapping.features import Features, extract_features
 from posefusion_ros.mapping.keyframes import read_keyframes
 from posefusion_ros.mapping.matching import agree_with_poses, match_descriptors, off_plane, rays_of, relative_pose
 from posefusion_ros.mapping.site import view_coordinates
 from posefusion_ros.mapping.spool import Spool
+from posefusion_ros.vision.features import Features, extract_features
 
 PLACES = 8
 FRAME_OFFSETS = (0, 2, 8, 24)

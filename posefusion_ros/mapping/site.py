@@ -13,9 +13,9 @@ from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array, Pose, make_pose, transform
 from posefusion_ros.geometry.projection import unit
-from posefusion_ros.mapping.patches import PICTURE_RANGE, SIDE, Patches
 from posefusion_ros.mapping.site_archive import ARRAYS, FORMAT_VERSION, MEND, read_arrays, write_arrays
 from posefusion_ros.threads import ahead
+from posefusion_ros.vision.patches import PICTURE_RANGE, SIDE, Patches
 
 __all__ = ["FORMAT_VERSION", "Outline", "Site", "load_outline", "load_site", "view_coordinates"]
 

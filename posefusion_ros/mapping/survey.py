@@ -11,13 +11,13 @@ from tqdm import tqdm
 from posefusion_ros.drives.drive import Drive
 from posefusion_ros.geometry.pose import Array
 from posefusion_ros.geometry.trajectory import Trajectory
-from posefusion_ros.mapping.extractors import EXTRACTORS
 from posefusion_ros.mapping.keyframes import Keyframe, choose_keyframes, read_keyframes
 from posefusion_ros.mapping.matching import Matcher
 from posefusion_ros.mapping.scene_depth import measure_scene_depth
 from posefusion_ros.mapping.spool import Spool
 from posefusion_ros.mapping.structure.references import References
 from posefusion_ros.settings import MapSettings
+from posefusion_ros.vision.extractors import EXTRACTORS
 
 T = TypeVar("T")
 

@@ -9,7 +9,6 @@ from scipy import sparse
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
-from posefusion_ros.absolute.places import Places
 from posefusion_ros.drives.drive import Drive
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.camera import Camera
@@ -19,10 +18,11 @@ from posefusion_ros.geometry.trajectory import Trajectory
 from posefusion_ros.mapping.builder import map_survey
 from posefusion_ros.mapping.keyframes import posed_frames
 from posefusion_ros.mapping.locating import locate
-from posefusion_ros.mapping.patches import Patches, Pyramid, Templates, align, place, recognizable, scale_of, view_angles
+from posefusion_ros.mapping.places import Places
 from posefusion_ros.mapping.site import Site
 from posefusion_ros.mapping.survey import Survey, Workspace, read_survey
 from posefusion_ros.settings import MapSettings
+from posefusion_ros.vision.patches import Patches, Pyramid, Templates, align, place, recognizable, scale_of, view_angles
 
 MIN_LOCATED = 10
 NEARBY_KEYFRAMES = 12

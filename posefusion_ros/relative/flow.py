@@ -11,7 +11,7 @@ from posefusion_ros.estimates import SECOND
 from posefusion_ros.geometry.camera import Camera, Rectifier
 from posefusion_ros.geometry.pose import Array
 from posefusion_ros.geometry.projection import unit
-from posefusion_ros.relative.corners import find_corners
+from posefusion_ros.vision.corners import find_corners
 
 SLOTS = 128
 MIN_TRACKS = 12

@@ -17,7 +17,7 @@ class TrainSettings(DeviceSettings):
     """Each kind of model derives its own group, which names the kind and declares `model` again with its choices."""
 
     kind: ClassVar[str] = ""
-    """The module in `training` that prepares it, and the name of its presets, config/train_KIND.yaml."""
+    """The folder in `training` that prepares it, and the name of its presets, config/train_KIND.yaml."""
 
     model: str = setting("", "The network.")
     steps: int = setting(1000, "Optimizer steps.", (1, 10_000_000))

@@ -1,4 +1,4 @@
-"""What passes between the trainer and a kind of model, whose module has `prepare(job: Job) -> Task`."""
+"""What passes between the trainer and a kind of model, whose `course` module has `prepare(job: Job) -> Task`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field

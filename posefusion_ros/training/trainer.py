@@ -52,7 +52,7 @@ def train(
         torch.manual_seed(settings.seed)
         job = Job(settings, drives, site, cache, device, np.random.default_rng(settings.seed))
         with naming_full_disk(f"the data could not be prepared in {cache}"):
-            task = (prepare or import_module(f"posefusion_ros.training.{settings.kind}").prepare)(job)
+            task = (prepare or import_module(f"posefusion_ros.training.{settings.kind}.course").prepare)(job)
         # Loading a model to prepare the data has left torch with one thread.
         torch.set_num_threads(threads)
         progress = Fitting(task, job, checkpoint, curve, team.from_leader(out.exists())).run()

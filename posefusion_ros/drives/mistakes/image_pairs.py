@@ -15,7 +15,7 @@ from posefusion_ros.geometry.camera import Rectifier
 from posefusion_ros.geometry.pose import Array, Pose, make_pose, separation, to_quaternion
 from posefusion_ros.geometry.projection import unit
 from posefusion_ros.geometry.trajectory import Trajectory
-from posefusion_ros.mapping.features import clear_winners, extract_features
+from posefusion_ros.vision.features import clear_winners, extract_features
 
 T = TypeVar("T")
 PAIRS, TURNING_PAIRS = 14, 8

@@ -17,8 +17,8 @@ from posefusion_ros.fusion.filtering.state import SCALE
 from posefusion_ros.fusion.filtering.tracker import Tracker, pose_of
 from posefusion_ros.fusion.graph.pose_graph import Graph, optimize
 from posefusion_ros.fusion.memory import Inputs, Memory, moved_to
-from posefusion_ros.fusion.steps import poses_of_steps
 from posefusion_ros.geometry.pose import Array, Pose, from_step
+from posefusion_ros.geometry.steps import poses_of_steps
 
 CHUNK, OVERLAP, WINDOW = 100, 20, 40
 ITERATIONS = 3

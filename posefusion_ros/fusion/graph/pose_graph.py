@@ -6,8 +6,8 @@ import numpy as np
 from scipy.linalg import solveh_banded
 
 from posefusion_ros.fusion.filtering.algebra import transposed
-from posefusion_ros.fusion.steps import poses_of_steps, steps_between, steps_of_poses
 from posefusion_ros.geometry.pose import Array, Pose, invert, make_pose
+from posefusion_ros.geometry.steps import poses_of_steps, steps_between, steps_of_poses
 
 SIZE = 7
 """Unknowns for a frame: a step of its pose along its own axes, and its scale."""

@@ -10,8 +10,8 @@ import torch
 
 from posefusion_ros.estimates import Fused
 from posefusion_ros.fusion.memory import Inputs, Memory, moved_to, pass_through
-from posefusion_ros.fusion.steps import poses_of_steps, steps_of_poses
 from posefusion_ros.geometry.pose import Array, Pose, from_quaternion, invert, to_quaternion
+from posefusion_ros.geometry.steps import poses_of_steps, steps_of_poses
 from posefusion_ros.networks.model_file import Model
 
 FEATURES = 14

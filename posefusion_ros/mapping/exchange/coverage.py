@@ -6,10 +6,10 @@ import numpy as np
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
-from posefusion_ros.absolute.places import Places
 from posefusion_ros.geometry.pose import Array, make_pose
-from posefusion_ros.mapping.patches import place, recognizable, scale_of, view_angles
+from posefusion_ros.mapping.places import Places
 from posefusion_ros.mapping.site import Site
+from posefusion_ros.vision.patches import place, recognizable, scale_of, view_angles
 
 HEADINGS = np.arange(0, 360, 45)
 MAX_CELLS = 300

@@ -7,8 +7,9 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg, splu
 
 from posefusion_ros.geometry.pose import Array, Pose
+from posefusion_ros.geometry.steps import stepped
 from posefusion_ros.mapping.structure.bundle import Bundle, Linearized, refine_points, seen_matrix, sum_by
-from posefusion_ros.mapping.structure.priors import Priors, block_diagonal, stepped
+from posefusion_ros.mapping.structure.priors import Priors, block_diagonal
 
 GROUP = 8
 """Consecutive keyframes that the preconditioner moves as one."""

@@ -13,7 +13,9 @@ from posefusion_ros.geometry.projection import unit, whitening
 from posefusion_ros.geometry.resection import INLIER_SIGMAS
 from posefusion_ros.mapping.keyframes import Keyframe
 from posefusion_ros.mapping.matching import nearby_views
-from posefusion_ros.mapping.patches import (
+from posefusion_ros.mapping.structure.bundle import Bundle, concatenate, refine_points
+from posefusion_ros.vision.corners import find_corners
+from posefusion_ros.vision.patches import (
     PICTURE_RANGE,
     PIXEL_NOISE_FLOOR,
     SIDE,
@@ -27,8 +29,6 @@ from posefusion_ros.mapping.patches import (
     square_grid,
     view_angles,
 )
-from posefusion_ros.mapping.structure.bundle import Bundle, concatenate, refine_points
-from posefusion_ros.relative.corners import find_corners
 
 CELLS = (36, 32)
 """By pyramid level, the side of the squares that should each hold a patch, in that level's pixels."""

@@ -4,9 +4,8 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.transform import Rotation
 
-from posefusion_ros.geometry.pose import Array, Pose, invert, make_pose
+from posefusion_ros.geometry.pose import Array, Pose
 
 
 class Priors(ABC):
@@ -25,15 +24,6 @@ class Priors(ABC):
     def learn(self, poses: Pose, rotations: bool = True) -> bool:
         """From where the images have pulled the poses. Returns whether it is worth solving again."""
         return False
-
-
-def steps_between(poses: Pose, others: Pose) -> Array:
-    change = invert(poses) @ others
-    return np.hstack([change[:, :3, 3], Rotation.from_matrix(change[:, :3, :3]).as_rotvec()])
-
-
-def stepped(poses: Pose, steps: Array) -> Pose:
-    return np.asarray(poses @ make_pose(Rotation.from_rotvec(steps[..., 3:]).as_matrix(), steps[..., :3]))
 
 
 def block_diagonal(blocks: Array) -> sparse.bsr_matrix:

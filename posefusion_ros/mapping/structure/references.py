@@ -7,8 +7,9 @@ from scipy import sparse
 
 from posefusion_ros.estimates import SECOND
 from posefusion_ros.geometry.pose import Array, Pose
+from posefusion_ros.geometry.steps import stepped, steps_between
 from posefusion_ros.geometry.trajectory import Trajectory
-from posefusion_ros.mapping.structure.priors import Priors, chained, stepped, steps_between
+from posefusion_ros.mapping.structure.priors import Priors, chained
 
 EXACT = 2e-5
 """An error this small, in radians and as a share of the scene's depth, is a hundredth of a pixel."""

@@ -7,7 +7,6 @@ from scipy.spatial import cKDTree
 
 from posefusion_ros.geometry.pose import Array, Pose
 from posefusion_ros.geometry.resection import INLIER_SIGMAS
-from posefusion_ros.mapping.patches import Pyramid
 from posefusion_ros.mapping.site import view_coordinates
 from posefusion_ros.mapping.structure.adjustment import MOST_DENSE_VIEWS, adjust
 from posefusion_ros.mapping.structure.bundle import Bundle, concatenate, join, refine_points, seen_matrix
@@ -15,6 +14,7 @@ from posefusion_ros.mapping.structure.patch_growing import MIN_VIEWS, Grown, obs
 from posefusion_ros.mapping.structure.priors import Priors
 from posefusion_ros.mapping.survey import Survey, Workspace
 from posefusion_ros.threads import ahead
+from posefusion_ros.vision.patches import Pyramid
 
 TIES_PER_VIEW = 100
 FEATURE_WEIGHT = 0.3

@@ -19,4 +19,8 @@ def steps_between(earlier: Pose, later: Pose) -> Array:
 
 
 def poses_of_steps(steps: Array) -> Pose:
-    return make_pose(Rotation.from_rotvec(steps[:, 3:]).as_matrix(), steps[:, :3])
+    return make_pose(Rotation.from_rotvec(steps[..., 3:]).as_matrix(), steps[..., :3])
+
+
+def stepped(poses: Pose, steps: Array) -> Pose:
+    return np.asarray(poses @ poses_of_steps(steps))

@@ -22,7 +22,7 @@ from posefusion_ros.networks.model_file import find_model, read_description
 from posefusion_ros.relative.estimator import RelativeEstimator
 from posefusion_ros.relative.flow import FlowTracker
 from posefusion_ros.settings import AbsoluteSettings, MapSettings, RelativeSettings
-from posefusion_ros.training.fusion_variants import Recording, Sample
+from posefusion_ros.training.fusion.variants import Recording, Sample
 
 STRETCH = 4 * SECOND
 

@@ -21,8 +21,8 @@ from posefusion_ros.fusion.filtering.state import State
 from posefusion_ros.networks.rotations import rotation_matrix, rotation_vector
 from posefusion_ros.settings import FusionSettings
 from posefusion_ros.settings.fusion_training import FusionTrainSettings
-from posefusion_ros.training.fusion_losses import dishonesty, inaccuracy
-from posefusion_ros.training.fusion_variants import Recording, variants
+from posefusion_ros.training.fusion.losses import dishonesty, inaccuracy
+from posefusion_ros.training.fusion.variants import Recording, variants
 from posefusion_ros.training.streams import Streams, carried
 from posefusion_ros.training.task import Export, Job, Task
 

@@ -12,7 +12,7 @@ from posefusion_ros.networks.rotations import length
 from posefusion_ros.relative.lstm.dense_flow import GRID, DenseTracker
 from posefusion_ros.relative.lstm.network import FlowLstm
 from posefusion_ros.settings.rpr_training import RprTrainSettings
-from posefusion_ros.training.rpr_examples import examples, load_start
+from posefusion_ros.training.rpr.examples import examples, load_start
 from posefusion_ros.training.task import Export, Job, Task
 
 BETA = 50

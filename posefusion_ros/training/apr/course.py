@@ -22,9 +22,9 @@ from posefusion_ros.mapping.survey import Workspace
 from posefusion_ros.networks.model_file import read_description
 from posefusion_ros.settings import MapSettings
 from posefusion_ros.settings.apr_training import DEFAULT_MODEL, AprTrainSettings
-from posefusion_ros.training.apr_augmentation import cell_points, moved, random_moves, relit
-from posefusion_ros.training.apr_depths import inverse_depths
-from posefusion_ros.training.apr_frames import Frames, read_frames
+from posefusion_ros.training.apr.augmentation import cell_points, moved, random_moves, relit
+from posefusion_ros.training.apr.depths import inverse_depths
+from posefusion_ros.training.apr.frames import Frames, read_frames
 from posefusion_ros.training.task import Export, Job, Task
 
 MAX_VALIDATION_FRAMES, MAX_SETTLING_FRAMES = 100, 1000

@@ -9,11 +9,11 @@ from typing import Any
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.networks.model_file import count_parameters, find_model, read_description
 from posefusion_ros.settings.fusion_training import FusionTrainSettings
-from posefusion_ros.training.fusion_gains import gains_task
-from posefusion_ros.training.fusion_pgo import pgo_task
-from posefusion_ros.training.fusion_recording import simulated_recordings, unseen_recordings
-from posefusion_ros.training.fusion_variants import Recording
-from posefusion_ros.training.fusion_windows import windows_task
+from posefusion_ros.training.fusion.gains import gains_task
+from posefusion_ros.training.fusion.pgo import pgo_task
+from posefusion_ros.training.fusion.recording import simulated_recordings, unseen_recordings
+from posefusion_ros.training.fusion.variants import Recording
+from posefusion_ros.training.fusion.windows import windows_task
 from posefusion_ros.training.task import Job, Task
 from posefusion_ros.training.trainer import train
 

@@ -11,8 +11,8 @@ from scipy.signal import lfilter
 from posefusion_ros.estimates import Fix, Motion
 from posefusion_ros.fusion.filtering.algebra import applied
 from posefusion_ros.fusion.filtering.inputs import UNSTATED_FIX_COVARIANCE, observation_of
-from posefusion_ros.fusion.steps import poses_of_steps
 from posefusion_ros.geometry.pose import Array, Pose, make_pose
+from posefusion_ros.geometry.steps import poses_of_steps
 
 UNEVEN_SHARE = 0.5
 WARM_UP = 100

@@ -13,12 +13,12 @@ from posefusion_ros.errors import PosefusionError
 from posefusion_ros.fusion.memory import Inputs
 from posefusion_ros.fusion.regression.networks import ComparisonNetwork, RecurrentPoseNetwork
 from posefusion_ros.fusion.regression.windows import OffsetHead, PaperHead, Windows, continues, poses_of
-from posefusion_ros.fusion.steps import steps_between
 from posefusion_ros.geometry.pose import Array, to_quaternion
+from posefusion_ros.geometry.steps import steps_between
 from posefusion_ros.settings.fusion import CELLS
 from posefusion_ros.settings.fusion_training import FusionTrainSettings
-from posefusion_ros.training.fusion_losses import inaccuracy
-from posefusion_ros.training.fusion_variants import Recording, from_another_source
+from posefusion_ros.training.fusion.losses import inaccuracy
+from posefusion_ros.training.fusion.variants import Recording, from_another_source
 from posefusion_ros.training.task import Export, Job, Task
 
 BATCH, TIMESTEPS, UNITS, LAYERS, BETA = 100, 15, 10, 2, 50

@@ -11,7 +11,7 @@ from posefusion_ros.geometry.pose import Array, to_step
 from posefusion_ros.networks.rotations import length
 from posefusion_ros.relative.gru.network import RprNetwork, blank_memory, flow_inputs
 from posefusion_ros.settings.rpr_training import RprTrainSettings
-from posefusion_ros.training.rpr_examples import examples, load_start
+from posefusion_ros.training.rpr.examples import examples, load_start
 from posefusion_ros.training.streams import Streams, carried
 from posefusion_ros.training.task import Export, Job, Task
 

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from posefusion_ros.absolute.places import Places
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array, Pose, invert, transform
+from posefusion_ros.mapping.places import Places
 from posefusion_ros.mapping.site import Site
 
 GRID = (18, 24)

@@ -7,7 +7,7 @@ import numpy as np
 
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array
-from posefusion_ros.mapping.features import Features, extract_features
+from posefusion_ros.vision.features import Features, extract_features
 
 ORB_FEATURES = 1500
 ORB_SCALE = 1.2

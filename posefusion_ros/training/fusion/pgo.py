@@ -10,12 +10,12 @@ from posefusion_ros.errors import PosefusionError
 from posefusion_ros.fusion.graph import pgo
 from posefusion_ros.fusion.memory import Inputs
 from posefusion_ros.fusion.methods import classical_tracker
-from posefusion_ros.fusion.steps import steps_between
 from posefusion_ros.geometry.pose import Array, Pose
+from posefusion_ros.geometry.steps import steps_between
 from posefusion_ros.settings import FusionSettings
 from posefusion_ros.settings.fusion_training import FusionTrainSettings
-from posefusion_ros.training.fusion_losses import inaccuracy
-from posefusion_ros.training.fusion_variants import Recording, from_another_source
+from posefusion_ros.training.fusion.losses import inaccuracy
+from posefusion_ros.training.fusion.variants import Recording, from_another_source
 from posefusion_ros.training.task import Export, Job, Task
 
 BATCH = 2

@@ -1,0 +1,1 @@
+"""What an RPR network learns from, and its loss. `course.prepare` hands those to the trainer."""

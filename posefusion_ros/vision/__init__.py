@@ -1,0 +1,1 @@
+"""What is found in one image: corners, features and patches."""
