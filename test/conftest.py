@@ -8,6 +8,12 @@ os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_LOCALHOST_ONLY=
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
+@pytest.fixture
+def evo_files(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))  # Importing evo writes its settings there.
+    return pytest.importorskip("evo.tools.file_interface")
+
+
 @pytest.fixture(scope="session")
 def mapping_drive(tmp_path_factory):
     return simulate(tmp_path_factory.mktemp("drives") / "map", motion="survey", seconds=40.0, rate=5.0)

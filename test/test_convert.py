@@ -2,7 +2,6 @@ import csv
 
 import numpy as np
 import pytest
-from evo.tools import file_interface
 from rosbags.rosbag2 import Reader
 from test_drive_folders import POSES, make_cambridge, put
 
@@ -20,11 +19,11 @@ def convert(tmp_path, monkeypatch):
     return lambda *arguments, source="in.txt": main(["convert", str(source), *arguments])
 
 
-def test_evo_reads_every_export(convert, tmp_path):
+def test_evo_reads_every_export(convert, evo_files, tmp_path):
     assert convert("--out", "a.tum") == convert("--out", "b.kitti") == convert("--out", "bag", "--format", "bag") == 0
     with Reader(tmp_path / "bag") as bag:
-        from_bag = file_interface.read_bag_trajectory(bag, "/camera_pose")
-    for read in (file_interface.read_tum_trajectory_file("a.tum"), file_interface.read_kitti_poses_file("b.kitti"), from_bag):
+        from_bag = evo_files.read_bag_trajectory(bag, "/camera_pose")
+    for read in (evo_files.read_tum_trajectory_file("a.tum"), evo_files.read_kitti_poses_file("b.kitti"), from_bag):
         assert np.allclose(read.poses_se3, POSES, atol=1e-6)
     assert np.allclose(from_bag.timestamps, STAMPS / 1e9, rtol=0, atol=1e-6)
     assert [int(line.replace(".", "")) for line in (tmp_path / "b.times.txt").read_text().split()] == STAMPS.tolist()

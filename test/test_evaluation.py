@@ -56,13 +56,12 @@ def judged(drive, estimate):
     return evaluate(open_drive(drive), {"fused": read_trajectory(estimate)}).figures["fused"]
 
 
-def test_metrics_agree_with_evo(drive, estimate, tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))  # Importing evo writes its settings there.
+def test_metrics_agree_with_evo(drive, estimate, evo_files, tmp_path):
     from evo.core import metrics, sync
-    from evo.tools.file_interface import read_tum_trajectory_file
 
     ours = judged(drive, estimate)
-    pair = sync.associate_trajectories(*map(read_tum_trajectory_file, (drive / "groundtruth.txt", estimate)), max_diff=0.002)
+    trajectories = map(evo_files.read_tum_trajectory_file, (drive / "groundtruth.txt", estimate))
+    pair = sync.associate_trajectories(*trajectories, max_diff=0.002)
     assert ours["paired"] == pair[0].num_poses
     for name, relation in (("position_m", "translation_part"), ("orientation_deg", "rotation_angle_deg")):
         ape = metrics.APE(metrics.PoseRelation[relation])
