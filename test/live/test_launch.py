@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-pytest.importorskip("launch_testing", reason="needs a full ROS 2 install (launch_testing)")
+# Not `launch` itself: once that is imported, new loggers no longer reach the other tests' caplog.
+pytest.importorskip("ros2launch", reason="needs a full ROS 2 install (ros2launch)")
 
 from ament_index_python import get_packages_with_prefixes
 from robot_rig import backward_drive, private_ros
