@@ -39,7 +39,7 @@ setup(
         "sim": ["numba", "trimesh"],
         "sfm": ["optuna", "pycolmap>=4"],
         "train": ["tensorboard", "timm", "torchvision"],
-        "compare": ["tsai>=1.0.1"],
+        "compare": ["tsai>=1.0.1", "torch<2.16"],  # fastai, which tsai imports, needs torch.jit.script.
         # Real rclpy for machines with no ROS. A robot uses its own.
         "ros": [
             "ros-rclpy[fastrtps]",
