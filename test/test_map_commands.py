@@ -94,9 +94,17 @@ def test_measured_steps_mend_a_scale_that_collapses_on_the_way(source):
     lengths = scale_sources([drive], ScaleSettings(**source))[0].steps(0, keyframes, shrunk)
     assert np.isfinite(lengths).mean() > 0.8
     assert np.nanmedian(np.abs(lengths - separation(truth[1:], truth[:-1])[0])) < 0.01
-    mended = _in_metres(Reconstruction(np.arange(len(truth)), shrunk, 5.0), lengths, []).poses
+    mended = _in_metres(Reconstruction(np.arange(len(truth)), shrunk, 5.0), lengths, (), []).poses
     assert separation(invert(mended[0]) @ mended, invert(truth[0]) @ truth)[0].max() < 0.15
     assert np.ptp(mended[:, 2, 3]) < 0.05
+
+
+@pytest.mark.parametrize(("linked", "length"), [({(9, 10)}, 0.2), ((), 2000.2)])
+def test_an_unmeasured_leap_is_closed_if_its_views_are_linked(linked, length):
+    poses = np.array([from_step(np.array([0, 0, 0.2 * view + 2000 * (view > 9), 0, 0, 0])) for view in range(20)])
+    lengths = np.where(np.arange(19) == 9, np.nan, 0.2)
+    mended = _in_metres(Reconstruction(np.arange(20), poses, 5.0), lengths, linked, []).poses
+    assert separation(mended[1:], mended[:-1])[0] == pytest.approx(np.nan_to_num(lengths, nan=length))
 
 
 @settings(derandomize=True, max_examples=5, deadline=None)

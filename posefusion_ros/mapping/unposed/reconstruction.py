@@ -4,8 +4,9 @@ Images pass the scale on poorly through a tight turn: at the end of an aisle, CO
 distances between keyframes hold it, where there are any.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -17,7 +18,7 @@ from posefusion_ros.geometry.projection import unit
 from posefusion_ros.mapping.keyframes import Keyframe
 from posefusion_ros.mapping.matching import Matcher, Pair, off_plane
 from posefusion_ros.mapping.structure.adjustment import adjust
-from posefusion_ros.mapping.structure.bundle import Bundle, refine_points, sum_by, triangulate, world_rays
+from posefusion_ros.mapping.structure.bundle import Bundle, join, refine_points, sum_by, triangulate, world_rays
 from posefusion_ros.mapping.structure.tracks import join_matches
 from posefusion_ros.mapping.survey import Workspace
 from posefusion_ros.mapping.unposed.colmap_mapper import Reconstruction, solve
@@ -28,8 +29,10 @@ from posefusion_ros.mapping.unposed.links import Link, Linker
 
 Measure = Callable[[Reconstruction], Array]
 """The metres from each of its views to the next, or NaN."""
-SETTLING, CLOSING = ((20, 10, 5), (5, 3, 2)), ((100, 40, 20), (10, 5, 3))
-"""The tolerances of each step of an adjustment, in rounds that each place the points anew."""
+SETTLING, CLOSING = ((20, 10, 5), (5, 3, 2)), (3, 3)
+"""The tolerances of each step of an adjustment. Each round places the points anew."""
+LOOP_SLACKS = 30, 10, 3, 1
+"""Factors on a revisit's noise, round by round. A wide tolerance for all would let the false matches bend the map."""
 MAX_LOOP_GAP = 0.005
 """In radians. The map's own adjustment closes smaller ones."""
 
@@ -45,8 +48,10 @@ def reconstruct(
     if not (found := solve(keyframes, links, workspace)):
         return None
     if measure:
-        found = _in_metres(found, measure(found), list(alike))
-    found = _adjusted(found, linker.matcher, links, SETTLING, workspace)
+        found = _in_metres(found, measure(found), links, list(alike))
+    tracks = _tracks(linker.matcher, links, found.views)
+    for tolerances in workspace.shown(SETTLING, "Adjusting", len(SETTLING)):
+        found = _adjusted(found, [tracks], tolerances)
     revisits = linker.by_place(found.views, found.poses, found.depth, links)
     pose_of = dict(zip(found.views.tolist(), found.poses, strict=True))
     gaps = [
@@ -54,16 +59,23 @@ def reconstruct(
         for pair, link in revisits.items()
     ]
     if gaps and np.percentile(gaps, 90) > MAX_LOOP_GAP:
-        found = _adjusted(found, linker.matcher, links | revisits, CLOSING, workspace)
+        loops = _tracks(linker.matcher, revisits, found.views)
+        for slack in workspace.shown(LOOP_SLACKS, "Closing loops", len(LOOP_SLACKS)):
+            found = _adjusted(found, [tracks, replace(loops, whitening=loops.whitening / slack)], CLOSING)
     return found
 
 
-def _in_metres(found: Reconstruction, lengths: Array, alike: Sequence[Pair]) -> Reconstruction:
+def _in_metres(found: Reconstruction, lengths: Array, linked: Container[Pair], alike: Sequence[Pair]) -> Reconstruction:
     """Each step keeps its direction, and takes its measured length or else the scale around it."""
     count, positions, known = len(found.views), found.poses[:, :3, 3], np.isfinite(lengths)
-    ratios = (lengths / np.linalg.norm(np.diff(positions, axis=0), axis=1).clip(min=1e-9 * found.depth))[known]
+    spans = np.linalg.norm(np.diff(positions, axis=0), axis=1).clip(min=1e-9 * found.depth)
+    ratios = (lengths / spans)[known]
     scales = np.interp(np.arange(count), np.flatnonzero(known), median_filter(ratios, 5))
     scales[:-1][known] = np.minimum(ratios, 3 * scales[:-1][known])
+    # Where only distant things are in view, COLMAP may put two views that follow each other kilometres apart.
+    usual = np.interp(np.arange(count - 1), np.flatnonzero(known), lengths[known])
+    near = ~known & np.array([later == view + 1 and (view, later) in linked for view, later in pairwise(found.views.tolist())])
+    scales[:-1][near] = np.minimum(scales[:-1], usual / spans)[near]
     ties = np.array(alike, int).reshape(-1, 2)
     ties = np.searchsorted(found.views, ties[np.isin(ties, found.views).all(1)])
     ends = np.vstack([np.column_stack([np.arange(count - 1), np.arange(1, count)]), ties])
@@ -78,24 +90,19 @@ def _in_metres(found: Reconstruction, lengths: Array, alike: Sequence[Pair]) -> 
     return Reconstruction(found.views, poses, found.depth * float(np.median(scales)), lengths)
 
 
-def _adjusted(
-    found: Reconstruction,
-    matcher: Matcher,
-    links: Mapping[Pair, Link],
-    rounds: Sequence[Sequence[float]],
-    workspace: Workspace,
-) -> Reconstruction:
+def _tracks(matcher: Matcher, links: Mapping[Pair, Link], views: Array) -> Bundle:
     tracks = join_matches(matcher, {pair: link.matches for pair, link in links.items()}).bundle
-    tracks = tracks.keep(np.isin(tracks.view, found.views))
-    tracks = replace(tracks, view=np.searchsorted(found.views, tracks.view))
-    for tolerances in workspace.shown(rounds, "Adjusting", len(rounds)):
-        bundle, poses = _roughly_placed(tracks, found, tolerances[0]), found.poses
-        if not len(bundle.view):
-            break
-        for tolerance in tolerances:
-            bundle, poses = adjust(bundle, poses, Guesses(poses, found.depth, found.lengths), tolerance)
-        found = replace(found, poses=poses, depth=float(np.median(np.linalg.norm(bundle.in_camera(poses), axis=1))))
-    return found
+    tracks = tracks.keep(np.isin(tracks.view, views))
+    return replace(tracks, view=np.searchsorted(views, tracks.view))
+
+
+def _adjusted(found: Reconstruction, tracks: Sequence[Bundle], tolerances: Sequence[float]) -> Reconstruction:
+    bundle, poses = _roughly_placed(join(tracks), found, tolerances[0]), found.poses
+    if not len(bundle.view):
+        return found
+    for tolerance in tolerances:
+        bundle, poses = adjust(bundle, poses, Guesses(poses, found.depth, found.lengths), tolerance)
+    return replace(found, poses=poses, depth=float(np.median(np.linalg.norm(bundle.in_camera(poses), axis=1))))
 
 
 def _roughly_placed(tracks: Bundle, found: Reconstruction, tolerance: float) -> Bundle:
