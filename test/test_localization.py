@@ -23,6 +23,7 @@ from posefusion_ros.pipeline import localize
 from posefusion_ros.relative.flow import FlowTracker
 from posefusion_ros.settings import AbsoluteSettings, FusionSettings, RelativeSettings
 from posefusion_ros.simulation.drive import Scenario, SimulatedDrive
+from posefusion_ros.vision.patches import SIDE, Pyramid, Templates, align, square_grid
 
 
 def simulated(**scenario):
@@ -114,6 +115,19 @@ def test_a_wrong_hint_is_not_believed(site_path):
     drive, localizer = simulated(site_seed=2, seconds=0.5), MapLocalizer(load_site(site_path), AbsoluteSettings())
     localizer.suggest(drive.reference().poses[0])
     assert not any(map(localizer.locate, map(FlowTracker(drive.camera).track, drive.frames())))
+
+
+@pytest.mark.parametrize("is_corner", [False, True])
+def test_a_tracked_patch_on_an_edge_says_little_along_it(is_corner):
+    scene, camera = np.full((96, 96), 90.0), Camera(96, 96, 1.0, 1.0, 48.0, 48.0)
+    scene[48:, 48 * is_corner :] = 120
+    random, pixels, warps = np.random.default_rng(0), np.full((1, 2), 48.0), np.eye(2)[None]
+    then, now = (Pyramid(random.normal(scene, noise).astype(np.uint8)) for noise in (2, 6))
+    templates = Templates.of(then.sample(then.grids(pixels, warps, square_grid(SIDE // 2))[0]).reshape(1, SIDE, SIDE))
+    plain, tracked = (align(camera, now, templates, pixels, warps, tracking=tracking) for tracking in (False, True))
+    along, across = np.sqrt(np.linalg.eigvalsh(tracked.covariances[0]) / np.linalg.eigvalsh(plain.covariances[0]))[::-1]
+    assert tracked.likeness[0] > 0.8 and across < 1.2
+    assert along < 1.2 if is_corner else along > 10
 
 
 def test_flow_skips_a_frozen_image_and_breaks_when_time_runs_back():

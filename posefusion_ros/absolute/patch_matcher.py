@@ -1,6 +1,7 @@
 """The pose at which the map's patches fit the image, starting from a guess."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -35,6 +36,7 @@ CELL = 64
 RESELECT_AFTER = 0.04
 """Change of view, in about radians."""
 _STARTS = 3.5 * square_grid(1).T
+_align = partial(align, tracking=True)
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,7 @@ class PatchMatcher:
         in_view = camera.contains(pixels, 5 * scale_of(warps))
         skew = skew_per_second(camera, pose, patches.points, view.velocity)
         starts = np.where(in_view[:, None], pixels + view.readout * camera.fx * skew, 0)
-        aligned = (_align_widely if wide else align)(camera, view.pyramid, templates, starts, warps)
+        aligned = (_align_widely if wide else _align)(camera, view.pyramid, templates, starts, warps)
         found = np.flatnonzero(in_view & (aligned.likeness > MIN_LIKENESS))
         if len(found) < MIN_INLIERS:
             return None
@@ -146,5 +148,5 @@ class PatchMatcher:
 def _align_widely(camera: Camera, pyramid: Pyramid, templates: Templates, pixels: Array, warps: Array) -> Alignment:
     each = np.arange(len(pixels)).repeat(len(_STARTS))
     starts = (pixels[:, None] + _STARTS @ warps.swapaxes(1, 2)).reshape(-1, 2)
-    tried = align(camera, pyramid, templates[each], starts, warps[each])
+    tried = _align(camera, pyramid, templates[each], starts, warps[each])
     return tried[tried.likeness.reshape(len(pixels), -1).argmax(1) + len(_STARTS) * np.arange(len(pixels))]

@@ -15,6 +15,8 @@ PICTURE_RANGE = 192
 """Alignment ignores brightness and contrast, so every picture is stretched from 0 to this."""
 LEVELS = 3
 PIXEL_NOISE_FLOOR = 0.08
+MAX_DEVIATION = 0.35
+"""In samples. Along a direction that is less sure, such as a beam's edge, a patch stays wherever it was put."""
 MAX_VIEW_ANGLE = np.radians(35)
 SCALE_RANGE = (0.6, 5.0)
 
@@ -139,8 +141,19 @@ class Alignment:
         return Alignment(*(rows[index] for rows in vars(self).values()))
 
 
-def align(camera: Camera, pyramid: Pyramid, templates: Templates, pixels: Array, warps: Array, iterations: int = 4) -> Alignment:
-    """Slide each template from `pixels` to where it fits best. It reaches about three samples."""
+def align(
+    camera: Camera,
+    pyramid: Pyramid,
+    templates: Templates,
+    pixels: Array,
+    warps: Array,
+    iterations: int = 4,
+    tracking: bool = False,
+) -> Alignment:
+    """Slide each template from `pixels` to where it fits best. It reaches about three samples.
+
+    When `tracking`, the `pixels` come from the last result, so a patch that merely repeats them must count for nothing.
+    """
     grids, sheet_warps = pyramid.grids(pixels, warps, WINDOW)
     shift = np.zeros((len(pixels), 2))
     for _ in range(iterations):
@@ -154,7 +167,12 @@ def align(camera: Camera, pyramid: Pyramid, templates: Templates, pixels: Array,
     to_plane = warps / np.array([[camera.fx], [camera.fy]])
     # Smoothing leaves about one independent sample in ten.
     misfit = (1 - likeness**2) * (10 / WINDOW.shape[1])
-    in_samples = misfit[:, None, None] * templates.softness + PIXEL_NOISE_FLOOR**2 * np.eye(2)
+    in_samples = misfit[:, None, None] * templates.softness
+    if tracking:
+        # The power would magnify any rounding error.
+        in_samples = (in_samples + in_samples.swapaxes(1, 2)).astype(float) / 2
+        in_samples += in_samples @ np.linalg.matrix_power(in_samples / MAX_DEVIATION**2, 4)
+    in_samples = in_samples + PIXEL_NOISE_FLOOR**2 * np.eye(2)
     seen = camera.rays(pixels)[:, :2] + np.einsum("nij,nj->ni", to_plane, shift)
     return Alignment(
         seen, to_plane @ in_samples @ to_plane.swapaxes(1, 2), likeness, products[:, 3] / (SIDE - 2), contrast / (SIDE - 2)
