@@ -172,8 +172,12 @@ def test_a_shipped_grid_holds_the_twelve_combinations_of_table_3(name):
     cells = Plan(read_grid(CONFIG / f"experiment_{name}.yaml"), Path("work")).cells
     chosen = [cell.labels for cell in cells if cell.study == "Table 3" and cell.labels["fusion"] in ("PGO", "TRNN", "paper head")]
     assert len({(labels["absolute"], labels["relative"], labels["fusion"]) for labels in chosen}) == 12
-    if name == "paper":
-        assert len({(cell.labels["train"], cell.labels["test"]) for cell in cells}) == 8 * 11
+
+
+@pytest.mark.parametrize("name", ["matrix", "paper"])
+def test_a_shipped_grid_crosses_all_the_papers_scenarios(name):
+    cells = Plan(read_grid(CONFIG / f"experiment_{name}.yaml"), Path("work")).cells
+    assert len({(cell.labels["train"], cell.labels["test"]) for cell in cells}) == 8 * 11
 
 
 @pytest.mark.parametrize("name", ["findings", "paper"])

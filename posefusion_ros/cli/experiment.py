@@ -9,7 +9,9 @@ from posefusion_ros.files import CONFIG
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("grid", metavar="GRID", type=Path, help="A YAML file, or a shipped grid: small, findings or paper.")
+    parser.add_argument(
+        "grid", metavar="GRID", type=Path, help="A YAML file, or a shipped grid: small, findings, matrix or paper."
+    )
     parser.add_argument("--out", metavar="FOLDER", type=Path, help="Default: the grid's name with -results, here.")
     parser.add_argument("--jobs", type=int, default=os.cpu_count() or 1, help="Processes. Default: one for each core.")
     parser.add_argument("--overwrite", action="store_true", help="Replace another grid's report, and reuse its results.")
