@@ -72,7 +72,7 @@ def _in_metres(found: Reconstruction, lengths: Array, linked: Container[Pair], a
     ratios = (lengths / spans)[known]
     scales = np.interp(np.arange(count), np.flatnonzero(known), median_filter(ratios, 5))
     scales[:-1][known] = np.minimum(ratios, 3 * scales[:-1][known])
-    # Where only distant things are in view, COLMAP may put two views that follow each other kilometres apart.
+    # COLMAP may put two views that follow each other kilometres apart, even where they match well.
     usual = np.interp(np.arange(count - 1), np.flatnonzero(known), lengths[known])
     near = ~known & np.array([later == view + 1 and (view, later) in linked for view, later in pairwise(found.views.tolist())])
     scales[:-1][near] = np.minimum(scales[:-1], usual / spans)[near]
