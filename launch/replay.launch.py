@@ -12,8 +12,8 @@ from launch.actions import ExecuteProcess, Shutdown
 from posefusion_ros.drives.bags.drive import BagDrive
 from posefusion_ros.drives.opening import open_drive
 from posefusion_ros.errors import PosefusionError
+from posefusion_ros.evaluation.replay.processes import camera_environment, isolated_environment
 from posefusion_ros.nodes.launching import describe, localization_actions, node_action
-from posefusion_ros.replay.processes import camera_environment, isolated_environment
 from posefusion_ros.robot.bringup import COMMON_ARGUMENTS, LOCALIZE_ARGUMENTS, Argument, NodePlan, is_on
 from posefusion_ros.settings.drives import DriveOptions
 from posefusion_ros.settings.texts import typed_values

@@ -40,6 +40,22 @@ class TrackingState(str, Enum):
     LOST = "lost"
 
 
+class Reason(str, Enum):
+    """Why a frame has no pose."""
+
+    DARK = "dark"
+    BLOCKED = "blocked"
+    BLURRED = "blurred"
+    FROZEN = "frozen"
+    UNMAPPED = "unmapped"
+    AMBIGUOUS = "ambiguous"
+    INCONSISTENT = "inconsistent"
+    UNCERTAIN = "uncertain"
+    CALIBRATION = "calibration"
+    OVERLOADED = "overloaded"
+    NO_INPUT = "no_input"
+
+
 @dataclass(frozen=True)
 class Fused:
     """Fusion's answer for one frame. It has a fix while tracking, and while coasting unless the frame is in doubt."""

@@ -12,9 +12,9 @@ from posefusion_ros.drives.drive import Drive
 from posefusion_ros.estimates import Fix, Fused, Motion
 from posefusion_ros.geometry.trajectory import Trajectory
 from posefusion_ros.processes import forked
-from posefusion_ros.relative.flow import Flow, FlowTracker
 from posefusion_ros.settings import AbsoluteSettings, FusionSettings, RelativeSettings
 from posefusion_ros.threads import prefetched
+from posefusion_ros.vision.flow import Flow, FlowTracker
 
 FRAMES_AHEAD = 400
 

@@ -8,7 +8,7 @@ import numpy as np
 from posefusion_ros.geometry.pose import Array, Pose, invert, transform
 from posefusion_ros.geometry.projection import NEAREST_DEPTH
 from posefusion_ros.geometry.resection import Belief, Sightings, resect
-from posefusion_ros.relative.flow import MIN_TRACKS, SLOTS, Flow
+from posefusion_ros.vision.flow import MIN_TRACKS, SLOTS, Flow
 
 FLOW_NOISE = 0.2
 """In pixels, from one frame to the next."""

@@ -13,13 +13,13 @@ from posefusion_ros.absolute.recognition import MIN_EVIDENCE, MIN_PATCHES, MIN_S
 from posefusion_ros.absolute.schedule import SearchSchedule
 from posefusion_ros.absolute.search import Clues, GlobalSearch
 from posefusion_ros.absolute.shutter import Shutter
-from posefusion_ros.estimates import Fix
+from posefusion_ros.estimates import Fix, Reason
 from posefusion_ros.geometry.pose import Array, Pose, deviations, from_step, invert, to_step
 from posefusion_ros.geometry.resection import Belief
 from posefusion_ros.mapping.places import Places
 from posefusion_ros.mapping.site import Site
-from posefusion_ros.relative.flow import Flow
 from posefusion_ros.settings import AbsoluteSettings
+from posefusion_ros.vision.flow import Flow
 from posefusion_ros.vision.patches import Pyramid
 
 MAX_DEVIATIONS = (0.25, np.radians(6))
@@ -47,6 +47,7 @@ class MapLocalizer:
         self.forget()
 
     def forget(self) -> None:
+        self.reason: Reason | None = None
         self._belief: Belief | None = None
         self._place: Hypothesis | None = None
         """What `_belief` rests on, with its latest match."""
@@ -89,7 +90,9 @@ class MapLocalizer:
             self._place, self._since_match = place, 0.0
         if self._belief and self._place and self._place.confirmed:
             self._hints.note_pose(self._belief.map_from_camera)
-        return self._fix(flow, view, place.match) if place and place.confirmed else None
+        fix = self._fix(flow, view, place.match) if place and place.confirmed else None
+        self.reason = None if fix else Reason.UNCERTAIN if place else Reason.UNMAPPED
+        return fix
 
     def _tick(self, flow: Flow) -> None:
         after_gap = not np.isfinite(flow.interval)

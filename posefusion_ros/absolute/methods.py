@@ -7,15 +7,18 @@ import numpy as np
 
 from posefusion_ros.absolute.localizer import MapLocalizer
 from posefusion_ros.drives.drive import Frame
-from posefusion_ros.estimates import Fix
+from posefusion_ros.estimates import Fix, Reason
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Pose
 from posefusion_ros.mapping.site import load_site
-from posefusion_ros.relative.flow import Flow, FlowTracker
 from posefusion_ros.settings import AbsoluteSettings
+from posefusion_ros.vision.flow import Flow, FlowTracker
 
 
 class Localizer(Protocol):
+    reason: Reason | None
+    """Why the latest frame got no fix."""
+
     def locate(self, flow: Flow) -> Fix | None: ...
 
     def suggest(self, map_from_camera: Pose) -> None: ...
@@ -26,7 +29,7 @@ class Localizer(Protocol):
 def load_localizer(site: Path, settings: AbsoluteSettings) -> Localizer:
     if settings.absolute == "apr":
         # Map lookup needs no torch, which costs seconds and hundreds of megabytes to load.
-        from posefusion_ros.apr.estimator import AprLocalizer
+        from posefusion_ros.absolute.apr.estimator import AprLocalizer
 
         return AprLocalizer(site, settings)
     return MapLocalizer(load_site(site), settings)

@@ -5,13 +5,12 @@ import numpy as np
 from posefusion_ros.drives.drive import Drive
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.estimates import Fix
-from posefusion_ros.evaluation.metrics import pair
 from posefusion_ros.geometry.trajectory import Trajectory
 
 
 def fixes_by_frame(poses: Trajectory, drive: Drive) -> dict[int, Fix]:
     stamps = drive.stamps()
-    posed, indices = pair(stamps, poses)
+    posed, indices = poses.pair(stamps)
     if not np.any(posed):
         raise PosefusionError(
             f"none of the {len(poses)} absolute poses has the stamp of an image of {drive.path}; use its stamps"

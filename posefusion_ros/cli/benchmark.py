@@ -26,11 +26,11 @@ def run(arguments: Namespace) -> None:
     import cv2
     from tqdm import tqdm
 
-    from posefusion_ros.benchmark.commands import Peer
-    from posefusion_ros.benchmark.machine import describe_machine
-    from posefusion_ros.benchmark.runner import SURVEY, SiteBenchmark, drives_in
-    from posefusion_ros.benchmark.tables import tables
-    from posefusion_ros.replay.session import require_ros
+    from posefusion_ros.evaluation.benchmark.commands import Peer
+    from posefusion_ros.evaluation.benchmark.machine import describe_machine
+    from posefusion_ros.evaluation.benchmark.runner import SURVEY, SiteBenchmark, drives_in
+    from posefusion_ros.evaluation.benchmark.tables import tables
+    from posefusion_ros.evaluation.replay.session import require_ros
 
     cv2.setNumThreads(1)  # As in `localize` and the nodes.
     folders = {folder.resolve().name: folder.absolute() for folder in arguments.folders}

@@ -16,14 +16,14 @@ def run(arguments: Namespace) -> None:
     from posefusion_ros.drives.opening import open_drive
     from posefusion_ros.drives.trajectory_file import read_trajectory
     from posefusion_ros.evaluation.picture import write_picture
+    from posefusion_ros.evaluation.replay.session import Replay, require_ros, run_replay, summary
     from posefusion_ros.evaluation.report import page_path, write_report
     from posefusion_ros.files import staged
     from posefusion_ros.mapping.builder import build_site
-    from posefusion_ros.relative.flow import FlowTracker
-    from posefusion_ros.replay.session import Replay, require_ros, run_replay, summary
     from posefusion_ros.settings import AbsoluteSettings, MapSettings
     from posefusion_ros.simulation.drive import Scenario, SimulatedDrive
     from posefusion_ros.simulation.recording import write_tum
+    from posefusion_ros.vision.flow import FlowTracker
 
     require_ros()
 

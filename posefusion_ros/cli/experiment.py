@@ -18,8 +18,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from posefusion_ros.experiments.report import CELLS, PAGE, SUMMARY
-    from posefusion_ros.experiments.running import run_experiment
+    from posefusion_ros.evaluation.experiments.report import CELLS, PAGE, SUMMARY
+    from posefusion_ros.evaluation.experiments.running import run_experiment
 
     if arguments.jobs < 1:
         raise PosefusionError(f"jobs is {arguments.jobs}; give 1 or more")

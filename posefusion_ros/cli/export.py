@@ -21,8 +21,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from posefusion_ros.evaluation.site_report import render_report
     from posefusion_ros.mapping.exchange.exports import write_colmap, write_ply
-    from posefusion_ros.mapping.exchange.report import render_report
     from posefusion_ros.mapping.site import load_site
 
     targets = {name: path for name in ("report", "ply", "colmap") if (path := getattr(arguments, name))}

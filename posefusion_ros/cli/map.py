@@ -89,12 +89,12 @@ def _build(
         if not arguments.no_check:
             check_drive(drive)
     if old:
-        from posefusion_ros.mapping.updating import update_site
+        from posefusion_ros.upkeep.updating import update_site
 
         site, summary = update_site(old, drives, settings, workspace)
         return site, [summary]
     if arguments.tune:
-        from posefusion_ros.mapping.tuning import as_options, tune
+        from posefusion_ros.upkeep.tuning import as_options, tune
 
         others, study = (
             [drive_from(arguments, path) for path in arguments.held_back or []],

@@ -30,7 +30,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from posefusion_ros.replay.session import Replay, run_replay, summary
+    from posefusion_ros.evaluation.replay.session import Replay, run_replay, summary
 
     replay = Replay(
         arguments.site,

@@ -9,9 +9,9 @@ import numpy as np
 import yaml
 
 from posefusion_ros.drives.listing import first_bytes
-from posefusion_ros.drives.text_files import MAX_YAML_BYTES, read_text, read_yaml
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.camera import COEFFICIENT_COUNTS, Camera
+from posefusion_ros.text_files import MAX_YAML_BYTES, read_text, read_yaml
 
 MODEL_NAMES = {
     **dict.fromkeys(("", "none", "radtan", "radial-tangential"), "plumb_bob"),

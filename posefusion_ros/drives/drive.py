@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
 
@@ -10,17 +9,11 @@ from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array, Pose
 from posefusion_ros.geometry.trajectory import Trajectory
+from posefusion_ros.vision.frame import Frame
 
 
 class NoReferenceError(PosefusionError):
     """The drive holds no reference poses at all, as opposed to ones that are damaged or unclear."""
-
-
-@dataclass(frozen=True)
-class Frame:
-    stamp: int
-    image: Array
-    """8-bit grey, as the camera took it."""
 
 
 class Drive(ABC):

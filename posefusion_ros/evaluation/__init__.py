@@ -1,1 +1,1 @@
-"""Metrics and reports."""
+"""Metrics and reports, and the runs that are measured with them."""

@@ -8,7 +8,6 @@ import numpy as np
 from posefusion_ros.geometry.pose import Array, Pose, separation
 from posefusion_ros.geometry.trajectory import Trajectory
 
-PAIRING_NS = 2_000_000
 THRESHOLDS = {"within_5cm_5deg": (0.05, 5), "within_25cm_2deg": (0.25, 2), "within_50cm_5deg": (0.5, 5)}
 WRONG_METRES, WRONG_DEGREES = 1, 10
 
@@ -28,19 +27,8 @@ class Errors:
         return np.asarray(np.isfinite(self.metres))
 
 
-def pair(stamps: Array, estimate: Trajectory) -> tuple[Array, Array]:
-    """Which frames have a pose at their own stamp, and the index of each such pose."""
-    if not len(estimate):
-        return np.zeros(len(stamps), bool), np.zeros(0, int)
-    after = np.searchsorted(estimate.stamps, stamps).clip(max=len(estimate) - 1)
-    before = (after - 1).clip(min=0)
-    nearest = np.where(abs(estimate.stamps[before] - stamps) <= abs(estimate.stamps[after] - stamps), before, after)
-    posed = abs(estimate.stamps[nearest] - stamps) < PAIRING_NS
-    return posed, nearest[posed]
-
-
 def measure(stamps: Array, reference: Pose, estimate: Trajectory) -> Errors:
-    posed, indices = pair(stamps, estimate)
+    posed, indices = estimate.pair(stamps)
     metres, radians = np.full((2, len(stamps)), np.inf)
     metres[posed], radians[posed] = separation(estimate.poses[indices], reference[posed])
     positions = np.full((len(stamps), 3), np.nan)

@@ -9,7 +9,7 @@ from typing import Any
 from posefusion_ros.drives.drive import Drive
 from posefusion_ros.drives.tables.text import format_span
 from posefusion_ros.errors import PosefusionError
-from posefusion_ros.evaluation.metrics import THRESHOLDS, WRONG_DEGREES, WRONG_METRES, Errors, figures, measure, pair
+from posefusion_ros.evaluation.metrics import THRESHOLDS, WRONG_DEGREES, WRONG_METRES, Errors, figures, measure
 from posefusion_ros.files import staged
 from posefusion_ros.geometry.pose import Array
 from posefusion_ros.geometry.trajectory import Trajectory
@@ -91,7 +91,7 @@ def evaluate(drive: Drive, trajectories: dict[str, Trajectory]) -> Report:
         )
     unpaired = {}
     for name, trajectory in trajectories.items():
-        unpaired[name] = len(trajectory) - len(set(pair(stamps, trajectory)[1].tolist()))
+        unpaired[name] = len(trajectory) - len(set(trajectory.pair(stamps)[1].tolist()))
         if len(trajectory) and unpaired[name] == len(trajectory):
             raise PosefusionError(
                 f"paired 0 of {len(stamps)} frames: no {name} pose ({format_span(trajectory.stamps)}) is within 2 ms of "

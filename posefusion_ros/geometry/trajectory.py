@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 from posefusion_ros.geometry.pose import Array, Pose, make_pose
 
 MAX_GAP_NS = 1_000_000_000
+PAIRING_NS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -42,3 +43,13 @@ class Trajectory:
         # Text files round their stamps, so a sample this close counts as the same instant.
         on_sample = np.minimum(abs(stamps - self.stamps[before]), abs(stamps - self.stamps[after])) <= 100_000
         return make_pose(rotations.as_matrix(), positions), between | on_sample
+
+    def pair(self, stamps: Array) -> tuple[Array, Array]:
+        """Which frames have a pose at their own stamp, and the index of each such pose."""
+        if not len(self):
+            return np.zeros(len(stamps), bool), np.zeros(0, int)
+        after = np.searchsorted(self.stamps, stamps).clip(max=len(self) - 1)
+        before = (after - 1).clip(min=0)
+        nearest = np.where(abs(self.stamps[before] - stamps) <= abs(self.stamps[after] - stamps), before, after)
+        posed = abs(self.stamps[nearest] - stamps) < PAIRING_NS
+        return posed, nearest[posed]

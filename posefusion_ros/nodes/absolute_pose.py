@@ -16,9 +16,9 @@ from posefusion_ros.nodes.diagnostics import OK, WARN, Diagnostics, Health
 from posefusion_ros.nodes.parameters import declare_settings
 from posefusion_ros.nodes.publishing import PosePublisher
 from posefusion_ros.nodes.running import run_node
-from posefusion_ros.relative.flow import Flow
 from posefusion_ros.settings import AbsoluteSettings
 from posefusion_ros.settings.nodes import SiteSettings
+from posefusion_ros.vision.flow import Flow
 
 
 class AbsolutePose(Node):

@@ -12,13 +12,13 @@ from posefusion_ros.drives.images import SensorDepth
 from posefusion_ros.drives.messages import grey_image, stamp_of
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.camera import Camera
-from posefusion_ros.live.meters import Meter
-from posefusion_ros.live.stamps import StampGate
 from posefusion_ros.nodes.camera_input import CameraInput
 from posefusion_ros.nodes.diagnostics import ERROR, OK, WARN, Health, delay_ms, steady_timer
 from posefusion_ros.nodes.parameters import declare_settings
-from posefusion_ros.relative.flow import Flow, FlowTracker
+from posefusion_ros.robot.meters import Meter
+from posefusion_ros.robot.stamps import StampGate
 from posefusion_ros.settings.nodes import CameraSettings
+from posefusion_ros.vision.flow import Flow, FlowTracker
 
 MATCH_PERIOD = 0.25
 

@@ -15,14 +15,14 @@ from posefusion_ros.drives.messages import pose_of, stamp_of
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.estimates import SECOND, Fix, Motion, TrackingState
 from posefusion_ros.geometry.pose import Array, Pose
-from posefusion_ros.live.fusion import LiveFusion
-from posefusion_ros.live.meters import Meter
 from posefusion_ros.nodes import topics
 from posefusion_ros.nodes.conversions import STATE_LEVELS, covariance_of, pose_in, state_message
 from posefusion_ros.nodes.diagnostics import WARN, Diagnostics, Health, delay_ms, steady_timer, why_silent
 from posefusion_ros.nodes.parameters import declare_settings
 from posefusion_ros.nodes.publishing import PosePublisher
 from posefusion_ros.nodes.running import run_node
+from posefusion_ros.robot.live_fusion import LiveFusion
+from posefusion_ros.robot.meters import Meter
 from posefusion_ros.settings import FusionSettings
 from posefusion_ros.settings.nodes import PairingSettings, SiteSettings
 

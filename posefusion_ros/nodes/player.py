@@ -20,6 +20,7 @@ from posefusion_ros.drives.opening import DriveOptions, open_drive
 from posefusion_ros.drives.trajectory_file import write_trajectory
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.estimates import SECOND
+from posefusion_ros.evaluation.replay.recording import Lap, Recording, laps_folder
 from posefusion_ros.files import all_staged
 from posefusion_ros.geometry.trajectory import Trajectory
 from posefusion_ros.nodes import topics
@@ -28,7 +29,6 @@ from posefusion_ros.nodes.diagnostics import steady_timer
 from posefusion_ros.nodes.forwarding import Forwarder
 from posefusion_ros.nodes.parameters import declare_settings
 from posefusion_ros.nodes.running import run_node
-from posefusion_ros.replay.recording import Lap, Recording, laps_folder
 from posefusion_ros.settings.nodes import PlayerSettings
 
 SETTLE = 0.2

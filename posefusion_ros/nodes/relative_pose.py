@@ -11,9 +11,9 @@ from posefusion_ros.nodes.diagnostics import Diagnostics
 from posefusion_ros.nodes.parameters import declare_settings
 from posefusion_ros.nodes.publishing import PosePublisher
 from posefusion_ros.nodes.running import run_node
-from posefusion_ros.relative.flow import Flow
 from posefusion_ros.settings import RelativeSettings
 from posefusion_ros.settings.nodes import SiteSettings
+from posefusion_ros.vision.flow import Flow
 
 
 class RelativePose(Node):

@@ -17,7 +17,6 @@ from posefusion_ros.drives.messages import pose_of, stamp_of
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.estimates import SECOND, TrackingState
 from posefusion_ros.geometry.pose import Pose
-from posefusion_ros.live.meters import Meter
 from posefusion_ros.nodes import topics
 from posefusion_ros.nodes.conversions import covariance_message, covariance_of, pose_in, stamped_pose_message, state_of
 from posefusion_ros.nodes.diagnostics import ERROR, OK, WARN, Diagnostics, Health, delay_ms, steady_timer, why_silent
@@ -27,6 +26,7 @@ from posefusion_ros.nodes.robot_frames import RobotFrames
 from posefusion_ros.nodes.running import run_node
 from posefusion_ros.robot.correction import Correction
 from posefusion_ros.robot.frames import base_covariance, base_pose, is_stale
+from posefusion_ros.robot.meters import Meter
 from posefusion_ros.robot.odometry import CameraOdometry, WheelOdometry
 from posefusion_ros.settings.robot import BridgeSettings
 

@@ -12,12 +12,12 @@ from posefusion_ros.geometry.pose import Array, Pose, from_quaternion, from_step
 from posefusion_ros.mapping.site import load_outline
 from posefusion_ros.mapping.site_archive import MANIFEST
 from posefusion_ros.networks.model_file import Model, find_model
-from posefusion_ros.relative.flow import MIN_TRACKS, SLOTS, Flow
 from posefusion_ros.relative.gru.network import blank_memory, depths_in, flow_inputs
 from posefusion_ros.relative.lstm.dense_flow import GRID, DenseTracker
 from posefusion_ros.relative.scale.filter import Scale
 from posefusion_ros.relative.scale.surveyed import Surveyed
 from posefusion_ros.settings.relative import MODEL_STEMS, RelativeSettings
+from posefusion_ros.vision.flow import MIN_TRACKS, SLOTS, Flow
 
 Step = tuple[Pose, Array]
 """The camera in its previous frame, and the covariance of that."""

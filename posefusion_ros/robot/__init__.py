@@ -1,1 +1,1 @@
-"""The robot's own frames, and what rviz shows: the logic of `robot_bridge` and `visualizer`, with no ROS."""
+"""The nodes' logic without ROS: streams that are late or broken, the robot's own frames, and what rviz shows."""

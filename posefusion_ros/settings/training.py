@@ -53,7 +53,7 @@ class TrainSettings(DeviceSettings):
 
     @classmethod
     def _read(cls, file: Path) -> dict[str, Any]:
-        from posefusion_ros.drives.text_files import read_yaml
+        from posefusion_ros.text_files import read_yaml
 
         if not isinstance(texts := read_yaml(file) or {}, dict):
             raise PosefusionError(f"{file} holds no settings; write one on each line, such as `steps: 300`")

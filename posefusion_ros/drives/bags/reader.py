@@ -13,8 +13,8 @@ from rosbags.typesys import Stores, get_typestore
 from posefusion_ros.drives.bags.kinds import ZSTD_MAGIC, bag_files
 from posefusion_ros.drives.bags.records import Channel, inflate
 from posefusion_ros.drives.bags.storage import BagFile
-from posefusion_ros.drives.text_files import read_yaml
 from posefusion_ros.errors import PosefusionError
+from posefusion_ros.text_files import read_yaml
 
 TYPES = get_typestore(Stores.ROS2_HUMBLE)
 """The few types used here are the same in every ROS release, so a bag's own definitions are not needed."""

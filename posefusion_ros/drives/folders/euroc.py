@@ -8,12 +8,12 @@ from posefusion_ros.drives.calibration import numbers_of, read_calibration
 from posefusion_ros.drives.folders.base import FolderDrive, read_image_list
 from posefusion_ros.drives.tables.pose_rows import are_poses, rows_of_matrices
 from posefusion_ros.drives.tables.poses import PoseTable
-from posefusion_ros.drives.text_files import read_yaml
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Pose, from_quaternion, invert
 from posefusion_ros.geometry.trajectory import Trajectory
 from posefusion_ros.settings.drives import DriveOptions
+from posefusion_ros.text_files import read_yaml
 
 POSE_SENSORS = ("state_groundtruth_estimate0", "vicon0", "mocap0")
 

@@ -11,11 +11,11 @@ from posefusion_ros.drives.folders.base import FolderDrive
 from posefusion_ros.drives.listing import images_in
 from posefusion_ros.drives.tables.poses import PoseTable
 from posefusion_ros.drives.tables.text import read_table
-from posefusion_ros.drives.text_files import MAX_YAML_BYTES, read_text
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array, make_pose
 from posefusion_ros.geometry.trajectory import Trajectory
+from posefusion_ros.text_files import MAX_YAML_BYTES, read_text
 
 
 class KittiDrive(FolderDrive):

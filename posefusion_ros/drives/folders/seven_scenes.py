@@ -8,11 +8,11 @@ import numpy as np
 from posefusion_ros.drives.folders.base import FolderDrive
 from posefusion_ros.drives.listing import images_in
 from posefusion_ros.drives.tables.pose_rows import are_poses, rows_of_matrices, trajectory_of
-from posefusion_ros.drives.text_files import MAX_YAML_BYTES, read_text
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.estimates import SECOND
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.trajectory import Trajectory
+from posefusion_ros.text_files import MAX_YAML_BYTES, read_text
 
 FRAME_NAME = re.compile(r"frame-(\d{1,6})\.color\.\w+$")
 RATE = 30

@@ -8,9 +8,9 @@ from decimal import Decimal
 from pathlib import Path
 
 from posefusion_ros.drives.listing import IMAGE_NAME
-from posefusion_ros.drives.text_files import read_text
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.pose import Array
+from posefusion_ros.text_files import read_text
 
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d{1,3})?")
 COMMENT = re.compile(r'(^"?|\s)#(?!N/A|[A-Z/0]+[!?])')  # Not a spreadsheet's #N/A or #REF!.

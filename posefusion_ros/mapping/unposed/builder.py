@@ -19,9 +19,9 @@ from posefusion_ros.mapping.unposed.colmap_mapper import Reconstruction, import_
 from posefusion_ros.mapping.unposed.guesses import Guesses
 from posefusion_ros.mapping.unposed.reconstruction import reconstruct
 from posefusion_ros.mapping.unposed.scale import Scale, scale_sources
-from posefusion_ros.relative.flow import FlowTracker
 from posefusion_ros.settings.mapping import MapSettings, ScaleSettings
 from posefusion_ros.threads import prefetched
+from posefusion_ros.vision.flow import FlowTracker
 
 MIN_POSED_SHARE = MIN_MEASURED_SHARE = 0.5
 BREAK_SHIFT = 0.05

@@ -12,10 +12,10 @@ from torch import Tensor, nn
 
 from posefusion_ros.geometry.pose import Array
 from posefusion_ros.networks.rotations import length, rotation_matrix, rotation_vector
-from posefusion_ros.relative.flow import MAX_INTERVAL, SLOTS, Flow
 from posefusion_ros.relative.gru.kept_views import Kept, renew
 from posefusion_ros.relative.gru.reseeding import hemisphere
 from posefusion_ros.relative.gru.window import adjust
+from posefusion_ros.vision.flow import MAX_INTERVAL, SLOTS, Flow
 
 UNITS = 12
 KEPT_VIEWS = 3

@@ -9,7 +9,7 @@ import numpy as np
 
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array
-from posefusion_ros.relative.flow import Flow
+from posefusion_ros.vision.flow import Flow
 
 GRID = Camera(640, 480, 548.0, 548.0, 319.5, 239.5).resized(160, 120)
 """The view that every camera's flow is pooled into: about the paper's camera, at a quarter of its size."""

@@ -12,11 +12,11 @@ import numpy as np
 
 from posefusion_ros.geometry.pose import Array, Pose
 from posefusion_ros.geometry.projection import unit
-from posefusion_ros.relative.flow import Flow
 from posefusion_ros.relative.gru.network import FIRST_DEPTH
 from posefusion_ros.relative.scale.floor import LOG_HEIGHTS, SHRINK, floor_fit, shrunk
 from posefusion_ros.relative.scale.habits import LOG_RISES, SWAY_SECONDS, Gait, Pace, bell
 from posefusion_ros.relative.scale.surveyed import LOG_SCALES, STEP, Surveyed, smoothed
+from posefusion_ros.vision.flow import Flow
 
 PERIOD = 0.199
 """Seconds between measurements."""

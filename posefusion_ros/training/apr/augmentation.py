@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from posefusion_ros.apr.anchored import cell_rays
+from posefusion_ros.absolute.apr.anchored import cell_rays
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.networks.rotations import rotation_matrix
 

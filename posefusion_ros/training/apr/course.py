@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from posefusion_ros.apr.anchored import Anchored
-from posefusion_ros.apr.papers import PoseNet
-from posefusion_ros.apr.regressor import Regressor, Truth
+from posefusion_ros.absolute.apr.anchored import Anchored
+from posefusion_ros.absolute.apr.papers import PoseNet
+from posefusion_ros.absolute.apr.regressor import Regressor, Truth
 from posefusion_ros.drives.calibration import read_calibration
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.camera import Camera, Rectifier

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from posefusion_ros.apr.regressor import Regressor
-from posefusion_ros.apr.warping import as_seen_by
+from posefusion_ros.absolute.apr.regressor import Regressor
+from posefusion_ros.absolute.apr.warping import as_seen_by
 from posefusion_ros.drives.drive import Drive, Frame
 from posefusion_ros.geometry.camera import Camera, Rectifier
 from posefusion_ros.geometry.pose import Array, Pose

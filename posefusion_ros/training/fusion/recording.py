@@ -20,9 +20,9 @@ from posefusion_ros.mapping.keyframes import posed_frames
 from posefusion_ros.mapping.site import Site, load_site
 from posefusion_ros.networks.model_file import find_model, read_description
 from posefusion_ros.relative.estimator import RelativeEstimator
-from posefusion_ros.relative.flow import FlowTracker
 from posefusion_ros.settings import AbsoluteSettings, MapSettings, RelativeSettings
 from posefusion_ros.training.fusion.variants import Recording, Sample
+from posefusion_ros.vision.flow import FlowTracker
 
 STRETCH = 4 * SECOND
 

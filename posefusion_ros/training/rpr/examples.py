@@ -9,9 +9,9 @@ from torch import nn
 from posefusion_ros.files import MODELS
 from posefusion_ros.geometry.pose import Pose, invert
 from posefusion_ros.mapping.keyframes import posed_frames
-from posefusion_ros.relative.flow import Flow, FlowTracker
 from posefusion_ros.settings.rpr_training import RprTrainSettings
 from posefusion_ros.training.task import Job
+from posefusion_ros.vision.flow import Flow, FlowTracker
 
 
 class Example(NamedTuple):

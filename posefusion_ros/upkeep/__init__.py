@@ -1,0 +1,1 @@
+"""What changes a finished Site by localizing in it: updating and tuning."""
