@@ -40,7 +40,7 @@ def localization_records(drive: SimulatedDrive) -> Iterator[Record]:
     # At the wheels' stamps as well as the images', so that a reader has no need to interpolate across a kidnap.
     truth = drive.base_reference(np.union1d(drive.stamps(), wheels.stamps))
     first = int(truth.stamps[0])
-    mounting = ("base_link", "camera_link", drive.rig.base_from_link), ("camera_link", OPTICAL_FRAME, BODY_FROM_OPTICAL)
+    mounting = ("base_link", "camera_link", drive.vehicle.base_from_link), ("camera_link", OPTICAL_FRAME, BODY_FROM_OPTICAL)
     yield first, "/tf_static", _transforms(first, *mounting)
     corrections = truth.poses @ invert(wheels.at(truth.stamps)[0])
     for stamp, map_from_base, map_from_odom in zip(truth.stamps.tolist(), truth.poses, corrections, strict=True):

@@ -13,11 +13,11 @@ from posefusion_ros.geometry.pose import Array, Pose, invert, make_pose, to_step
 from posefusion_ros.geometry.trajectory import Trajectory
 from posefusion_ros.simulation import conditions
 from posefusion_ros.simulation.layouts import build_scene
-from posefusion_ros.simulation.optics import Optics
+from posefusion_ros.simulation.optics import Optics, stated_camera
 from posefusion_ros.simulation.point_cloud import load_scene
 from posefusion_ros.simulation.renderer import Box, Renderer
-from posefusion_ros.simulation.rig import Rig
 from posefusion_ros.simulation.scenario import Scenario
+from posefusion_ros.simulation.vehicle import Vehicle
 
 __all__ = ["Scenario", "SimulatedDrive"]
 
@@ -34,7 +34,9 @@ class SimulatedDrive(Drive):
         self.scenario = scenario
         self.path = Path(f"simulated-{scenario.layout}-{scenario.site_seed}-{scenario.drive_seed}")
         self._optics = Optics(scenario)
-        self.camera = self._optics.camera
+        self.true_camera = self._optics.camera
+        """What takes the images. `camera` is what the drive states, with the scenario's calibration errors."""
+        self.camera = stated_camera(self.true_camera, scenario)
         if scenario.point_cloud:
             scene, blocked = load_scene(Path(scenario.point_cloud), 0.25 if scenario.layout == "room" else 1.0)
         else:
@@ -53,10 +55,10 @@ class SimulatedDrive(Drive):
         if scenario.labyrinth:  # It stays where it is from drive to drive.
             obstacles.append(conditions.place_labyrinth(scene, np.random.default_rng(scenario.site_seed)))
         route = f"{scenario.motion} {scenario.route_seed}" if scenario.route_seed else scenario.motion
-        self.rig = Rig(scenario, scene, self._random(route), np.vstack(obstacles))
-        self.base_from_camera = self.rig.base_from_camera
+        self.vehicle = Vehicle(scenario, scene, self._random(route), np.vstack(obstacles))
+        self.base_from_camera = self.vehicle.base_from_camera
         steps = np.arange(0, len(self) / scenario.rate + conditions.STEP, conditions.STEP)
-        camera_track = (self.rig.map_from_base(steps) @ self.base_from_camera)[:, :2, 3]
+        camera_track = (self.vehicle.map_from_base(steps) @ self.base_from_camera)[:, :2, 3]
         self._traffic = conditions.Traffic(scene, self._random("traffic"), scenario.moving_objects, camera_track)
         self._renderer = Renderer(
             scene.fixtures + scene.signs + scene.stock, scene.textures, scene.light, scene.extent, scene.lit_splats()
@@ -79,12 +81,12 @@ class SimulatedDrive(Drive):
     def base_reference(self, stamps: Array | None = None) -> Trajectory:
         """The true `map_from_base` at these stamps, or else at each image."""
         stamps = self.stamps() if stamps is None else stamps
-        return Trajectory(stamps, make_pose(np.eye(3), self.scene.origin) @ self.rig.map_from_base(_seconds(stamps)))
+        return Trajectory(stamps, make_pose(np.eye(3), self.scene.origin) @ self.vehicle.map_from_base(_seconds(stamps)))
 
     def wheel_odometry(self) -> Trajectory:
         """The drifting `odom_from_base` at 50 Hz, from the first image to the last or just after."""
         stamps = np.arange(FIRST_STAMP, self.stamps()[-1] + WHEEL_PERIOD_NS + 1, WHEEL_PERIOD_NS)
-        return Trajectory(stamps, self.rig.odom_from_base(_seconds(stamps)))
+        return Trajectory(stamps, self.vehicle.odom_from_base(_seconds(stamps)))
 
     def frame(self, stamp: int) -> Frame:
         scenario, canvas, seconds = self.scenario, self._optics.canvas, float(_seconds(stamp))
@@ -106,8 +108,8 @@ class SimulatedDrive(Drive):
 
     @cached_property
     def pinhole(self) -> Camera:
-        """The undistorted view, as `Rectifier` makes it."""
-        return Rectifier(self.camera).pinhole
+        """The undistorted view, as `Rectifier` makes it from the true calibration."""
+        return Rectifier(self.true_camera).pinhole
 
     def depth(self, stamp: int) -> Array:
         """Metres along the optical axis at the centre of each pixel of `pinhole`."""
@@ -118,7 +120,7 @@ class SimulatedDrive(Drive):
         """The camera's pose, its mean velocity while the image is taken, and the moving objects."""
         span = max(self.scenario.exposure, self.scenario.readout, 1e-3)
         times = seconds + span * np.array([-0.5, 0, 0.5])
-        poses = self.rig.map_from_base(times, self.rig.stretch(np.full(3, seconds))) @ self.base_from_camera
+        poses = self.vehicle.map_from_base(times, self.vehicle.stretch(np.full(3, seconds))) @ self.base_from_camera
         return poses[1], to_step(invert(poses[0]) @ poses[2]) / span, self._traffic.boxes(seconds, poses[1, :2, 3])
 
     def _random(self, purpose: str) -> Generator:

@@ -100,5 +100,16 @@ class Optics:
         return np.asarray(raster.digitize(grey, float(self._noise), seed))
 
 
+def stated_camera(true: Camera, scenario: Scenario) -> Camera:
+    """The calibration that the drive gives out, with the scenario's errors."""
+    distortion = true.distortion
+    if scenario.distortion_error:
+        k1, *others = distortion or (0.0,) * 5
+        corner = np.hypot(true.width / true.fx, true.height / true.fy) / 2
+        distortion = (k1 + float(scenario.distortion_error / corner**2), *others)
+    zoom, cx, cy = 1 + scenario.focal_error, true.cx + scenario.centre_error_x, true.cy + scenario.centre_error_y
+    return replace(true, fx=true.fx * zoom, fy=true.fy * zoom, cx=cx, cy=cy, distortion=distortion)
+
+
 def _resample(grey: Array, places: Array | list[Array]) -> Array:
     return cv2.remap(grey, places[0], places[1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)

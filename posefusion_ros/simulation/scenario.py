@@ -40,6 +40,11 @@ class Scenario(Settings):
     readout: float = setting(0.0, "Seconds that a rolling shutter takes from the first row to the last.", (0.0, 0.05))
     noise: float = setting(1.5, "Standard deviation of the sensor's noise at mid-grey, in grey levels.", (0.0, 30.0))
 
+    focal_error: float = setting(0.0, "Share by which the stated calibration overstates the focal length.", (-0.5, 0.5))
+    centre_error_x: float = setting(0.0, "Pixels that the stated principal point is right of the true one.", (-100.0, 100.0))
+    centre_error_y: float = setting(0.0, "Pixels that the stated principal point is below the true one.", (-100.0, 100.0))
+    distortion_error: float = setting(0.0, "What the stated calibration adds to the true distortion, as a share.", (-0.1, 0.1))
+
     mount_x: float = setting(0.0, "Metres that the camera sits ahead of the base.", (-0.5, 0.5))
     mount_y: float = setting(0.0, "Metres that the camera sits left of the base.", (-0.5, 0.5))
     mount_z: float = setting(0.7, "The camera's height in metres; rooms and handheld motion add to it.", (0.2, 1.5))

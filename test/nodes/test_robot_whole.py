@@ -37,7 +37,7 @@ class WholeRobot(Rig):
         blackout = {"blackout_start": BLACKOUT_START, "blackout_seconds": BLACKOUT_SECONDS}
         self.drive = drive = backward_drive(drive_seed=3, seconds=15.0, motion="steady", speed=1.0, **wheels, **blackout)
         super().__init__(site, drive, folder, environment)
-        self.chassis = Chassis(self.node, drive.rig.base_from_link)
+        self.chassis = Chassis(self.node, drive.vehicle.base_from_link)
         self.odometry, self.bases = drive.wheel_odometry().at(drive.stamps())[0], drive.base_reference().poses
         self.references = self.node.create_publisher(PoseStamped, "reference_pose", 10)
         self.listen(topics.WHEEL_POSE, PoseStamped)

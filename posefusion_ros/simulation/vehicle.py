@@ -25,7 +25,7 @@ SWAY = {
 }
 
 
-class Rig:
+class Vehicle:
     """Times are seconds into the drive. Each kidnap starts a new stretch of route, halfway between two images."""
 
     def __init__(self, scenario: Scenario, scene: Scene, rng: Generator, obstacles: Array) -> None:
