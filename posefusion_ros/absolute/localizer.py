@@ -48,6 +48,7 @@ class MapLocalizer:
 
     def forget(self) -> None:
         self.reason: Reason | None = None
+        self._shown: Fix | None = None
         self._belief: Belief | None = None
         self._place: Hypothesis | None = None
         """What `_belief` rests on, with its latest match."""
@@ -61,6 +62,11 @@ class MapLocalizer:
         self._hints = Hints(map_from_camera)
 
     def locate(self, flow: Flow) -> Fix | None:
+        if flow.repeated:
+            if not (shown := self._shown):
+                return None
+            step = self._velocity * flow.interval
+            return replace(shown, stamp=flow.stamp, covariance=shown.covariance + np.outer(step, step))
         self._tick(flow)
         previous, guess = self._belief, self._predict(flow)
         velocity = _velocity(previous, guess, flow.interval)
@@ -92,6 +98,7 @@ class MapLocalizer:
             self._hints.note_pose(self._belief.map_from_camera)
         fix = self._fix(flow, view, place.match) if place and place.confirmed else None
         self.reason = None if fix else Reason.UNCERTAIN if place else Reason.UNMAPPED
+        self._shown = fix
         return fix
 
     def _tick(self, flow: Flow) -> None:

@@ -1,6 +1,6 @@
 """Sparse Lucas-Kanade flow from each frame to the next."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -12,6 +12,7 @@ from posefusion_ros.geometry.pose import Array
 from posefusion_ros.geometry.projection import unit
 from posefusion_ros.vision.corners import find_corners
 from posefusion_ros.vision.frame import Frame
+from posefusion_ros.vision.repeats import Repeats
 
 SLOTS = 128
 MIN_TRACKS = 12
@@ -49,7 +50,7 @@ class Flow:
     broken: bool
     """The view does not continue the last one: darkness, a gap in time, or a jump to another place."""
     repeated: bool = False
-    """The image is exactly the last one, so nothing has moved in it. The next flow starts from that image's first stamp."""
+    """The image is exactly the last one. Unless the camera has parked, the next interval starts at that image's first stamp."""
 
     @cached_property
     def speed(self) -> float:
@@ -62,14 +63,15 @@ class FlowTracker:
     def __init__(self, camera: Camera) -> None:
         self._rectify = Rectifier(camera)
         self._last: Flow | None = None
+        self._repeats = Repeats()
         self._survival, self._recent_pixels = 1.0, 1.2 * CALM_PIXELS
 
     def track(self, frame: Frame) -> Flow | None:
         """None for a frozen image: a stuck driver repeats its last frame, which says nothing about the present."""
         image, last = self._rectify(frame.image), self._last
-        if last is not None and image.any() and cv2.norm(image, last.image, cv2.NORM_INF) == 0:
-            return None
         interval = (frame.stamp - last.stamp) / SECOND if last is not None and frame.stamp > last.stamp else np.inf
+        if last is not None and self._repeats.is_repeat(image):
+            return None if self._repeats.is_frozen(interval) else self._repeat(last, frame.stamp, interval)
         before, after = np.zeros((2, SLOTS, 2), np.float32)
         tracked, fresh = np.zeros((2, SLOTS), bool)
         likeness, contrast = np.zeros((2, SLOTS), np.float32)
@@ -86,7 +88,14 @@ class FlowTracker:
                 broken = self._is_break(int(tracked.sum()), int(in_view.sum()))
         camera = self._rectify.pinhole
         self._last = Flow(frame.stamp, interval, camera, image, before, after, tracked, fresh, likeness, contrast, broken)
+        self._repeats.note(image, self._last.speed)
         return self._last
+
+    def _repeat(self, last: Flow, stamp: int, interval: float) -> Flow:
+        still = replace(last, stamp=stamp, interval=interval, before=last.after, fresh=np.zeros(SLOTS, bool), broken=False)
+        if self._repeats.has_parked():
+            self._last = still
+        return replace(still, repeated=True)
 
     def _is_break(self, tracked: int, in_view: int) -> bool:
         """Part of a repeating scene survives even a jump, so a sudden fall counts as well as a low share."""
@@ -112,7 +121,7 @@ def _median(rows: Array) -> Array:
 
 
 def _expected_shift(last: Flow, interval: float) -> Array:
-    if last.broken:
+    if last.broken or not last.tracked.any():
         return np.zeros(2, np.float32)
     return np.asarray(_median((last.after - last.before)[last.tracked]) * min(interval / last.interval, 3), np.float32)
 

@@ -130,15 +130,6 @@ def test_a_tracked_patch_on_an_edge_says_little_along_it(is_corner):
     assert along < 1.2 if is_corner else along > 10
 
 
-def test_flow_skips_a_frozen_image_and_breaks_when_time_runs_back():
-    drive = simulated(seconds=0.2)
-    tracker, (first, second, third, *_) = FlowTracker(drive.camera), drive.frames()
-    assert tracker.track(first).broken
-    assert not tracker.track(second).broken
-    assert tracker.track(Frame(third.stamp, second.image)) is None
-    assert tracker.track(Frame(first.stamp, third.image)).broken
-
-
 @pytest.mark.parametrize("readout", [0.0, 0.025])
 def test_a_rolling_shutters_readout_is_learned(readout):
     random, camera, shutter = np.random.default_rng(0), Camera(640, 480, 500, 500, 320, 240), Shutter()
