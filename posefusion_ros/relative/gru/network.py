@@ -10,10 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from posefusion_ros.geometry.pose import Array
+from posefusion_ros.geometry.pose import Array, to_step
 from posefusion_ros.networks.rotations import length, rotation_matrix, rotation_vector
 from posefusion_ros.relative.gru.kept_views import Kept, renew
 from posefusion_ros.relative.gru.reseeding import hemisphere
+from posefusion_ros.relative.gru.two_view import Seed
 from posefusion_ros.relative.gru.window import adjust
 from posefusion_ros.vision.flow import MAX_INTERVAL, SLOTS, Flow
 
@@ -38,6 +39,16 @@ def blank_memory(batch: int) -> tuple[Tensor, ...]:
     kept_poses = torch.eye(3, 4).repeat(batch, KEPT_VIEWS, 1, 1)
     ages = 9.0 + torch.arange(KEPT_VIEWS).repeat(batch, 1)
     return track_states, sightings, kept_poses, ages, torch.zeros(batch, 6)
+
+
+def seeded_memory(seed: Seed, flow: Flow) -> tuple[Tensor, ...]:
+    """The memory from which the network's answer to this flow lies near the seed."""
+    track_states, *kept_views, velocity = blank_memory(1)
+    inverse_depths, information = seed.inverse_depths / FIRST_DEPTH, seed.information * FIRST_DEPTH**2
+    known = np.column_stack([inverse_depths, information]) * (information > 0)[:, None]
+    track_states[0, torch.from_numpy(flow.tracked), :2] = torch.from_numpy(known).float()
+    velocity[0] = torch.from_numpy(to_step(seed.step) * np.repeat([FIRST_DEPTH, 1], 3) / min(flow.interval, MAX_INTERVAL))
+    return track_states, *kept_views, velocity
 
 
 def depths_in(memory: Sequence[Tensor]) -> Array:

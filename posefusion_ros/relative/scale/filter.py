@@ -34,7 +34,7 @@ MAX_OVER_DEPTHS = 0.9
 """The scale's logarithm is at most so far above the one that puts the present scene at the Site's typical depth."""
 
 
-class Scale:
+class ScaleFilter:
     """Logarithms of scales are counted from the one that puts an epoch's first scene at the Site's typical depth."""
 
     def __init__(self, surveyed: Surveyed) -> None:

@@ -49,7 +49,7 @@ class Pace:
     """The usual speed: the survey's at first, and then the one that was measured."""
 
     def __init__(self, surveyed: Surveyed) -> None:
-        self._log_cruise, self._recent = math.log(surveyed.speed), 1.0
+        self._log_cruise, self._recent = math.log(surveyed.speed), max(surveyed.speed, 1.0)
 
     def chances(self, log_speeds: Array) -> Array:
         """Near the usual speed, with the long tails of Student's t, or anywhere below it."""
