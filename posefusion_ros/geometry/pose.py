@@ -12,6 +12,8 @@ Pose = Array
 """One 4x4 matrix or, where a function takes `poses`, any stack of them."""
 BODY_FROM_OPTICAL = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
 """REP 103: a body has x forward and z up; an optical frame has z forward and y down."""
+_SKEW_PART = np.cross(np.eye(3), np.eye(3)[:, None]).reshape(3, 9).T / 2
+_HALF_TRACE = np.eye(3).ravel() / 2
 
 
 def make_pose(rotation: ArrayLike, translation: ArrayLike) -> Pose:
@@ -38,20 +40,33 @@ def transform(a_from_b: Pose, points: Array) -> Array:
     return np.asarray(points @ a_from_b[:3, :3].T + a_from_b[:3, 3])
 
 
-def from_step(step: Array) -> Pose:
-    """The pose of a 6-vector: a translation, then a rotation vector."""
-    return make_pose(cv2.Rodrigues(step[3:])[0], step[:3])
+def so3_exp(rotation_vectors: Array) -> Array:
+    """Rotation matrices. For a single one, SciPy takes ten times as long as OpenCV, which counts at several calls a frame."""
+    if rotation_vectors.ndim == 1:
+        return np.asarray(cv2.Rodrigues(rotation_vectors)[0])
+    return np.asarray(Rotation.from_rotvec(rotation_vectors.reshape(-1, 3)).as_matrix()).reshape(*rotation_vectors.shape, 3)
 
 
-def to_step(pose: Pose) -> Array:
-    """SciPy takes ten times as long, which counts at several calls a frame. OpenCV rounds tiny turns down to none."""
-    turn = cv2.Rodrigues(pose[:3, :3])[0][:, 0]
-    return np.concatenate([pose[:3, 3], turn if turn.any() else small_turn(pose[:3, :3])])
+def so3_log(rotations: Array) -> Array:
+    """Rotation vectors. SciPy is several times slower, so it gets only turns near 180°, where the skew part vanishes."""
+    flat = rotations.reshape(*rotations.shape[:-2], 9)
+    sines, cosines = flat @ _SKEW_PART, flat @ _HALF_TRACE - 0.5
+    sizes = np.hypot.reduce(sines, -1) + 1e-300
+    if ((sizes < 1e-4) & (cosines < 0)).any():
+        return np.asarray(Rotation.from_matrix(rotations.reshape(-1, 3, 3)).as_rotvec()).reshape(sines.shape)
+    return np.asarray(sines * (np.arctan2(sizes, cosines) / sizes)[..., None])
 
 
-def small_turn(rotation: Array) -> Array:
-    """The rotation vector, to first order."""
-    return np.array([rotation[2, 1] - rotation[1, 2], rotation[0, 2] - rotation[2, 0], rotation[1, 0] - rotation[0, 1]]) / 2
+def from_step(steps: Array) -> Pose:
+    """The poses of 6-vectors: a translation, then a rotation vector."""
+    return make_pose(so3_exp(steps[..., 3:]), steps[..., :3])
+
+
+def to_step(poses: Pose) -> Array:
+    return np.concatenate([poses[..., :3, 3], so3_log(poses[..., :3, :3])], -1)
+
+
+small_turn = so3_log
 
 
 def separation(poses: Pose, others: Pose) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.camera import Camera, Rectifier
-from posefusion_ros.geometry.pose import from_step, invert, separation, to_step, transform
+from posefusion_ros.geometry.pose import from_step, invert, separation, so3_exp, so3_log, to_step, transform
 from posefusion_ros.geometry.projection import project, whitening
 from posefusion_ros.geometry.resection import Belief, Sightings, resect
 from posefusion_ros.geometry.trajectory import Trajectory
@@ -95,3 +95,10 @@ def test_rectifying_puts_a_spot_where_the_pinhole_projects_it(camera):
 def test_an_image_of_another_size_than_the_calibration_is_refused():
     with pytest.raises(PosefusionError, match=r"320x240.*640x480"):
         Rectifier(Camera(640, 480, 500, 500, 320, 240))(np.zeros((240, 320), np.uint8))
+
+
+@pytest.mark.parametrize("angle", [0, 1e-9, 1e-5, 1, 3, np.pi - 1e-3, np.pi - 1e-7])
+def test_the_logarithm_is_exact_from_no_turn_to_half_a_turn_for_any_stack(angle):
+    vectors = angle * Rotation.random(6, random_state=0).apply([1, 0, 0]).reshape(2, 3, 3)
+    assert so3_log(so3_exp(vectors)) == pytest.approx(vectors, rel=1e-7, abs=1e-15)
+    assert so3_log(so3_exp(vectors[0, 0])) == pytest.approx(vectors[0, 0], rel=1e-7, abs=1e-15)

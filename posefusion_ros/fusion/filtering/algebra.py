@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-import cv2
 import numpy as np
 
-from posefusion_ros.geometry.pose import make_pose, to_step
+from posefusion_ros.geometry.pose import so3_exp, so3_log
 
 Values = Any
 """A NumPy array, or a tensor with a leading batch axis. A number is a vector of length one."""
@@ -78,5 +77,4 @@ def stretched(covariances: Values, factors: Values) -> Values:
     return covariances * factors[..., None] * factors[..., None, :]
 
 
-_ORIGIN = np.zeros(3)
-NUMPY = Algebra(np, lambda vector: cv2.Rodrigues(vector)[0], lambda matrix: to_step(make_pose(matrix, _ORIGIN))[3:], nullcontext)
+NUMPY = Algebra(np, so3_exp, so3_log, nullcontext)

@@ -28,8 +28,8 @@ def gather(algebra: Algebra, state: State, interval: Values, flow: Step, guess: 
 
     compared = xp.stack([innovation, state.innovation, swerve], -1)
     products = transposed(compared) @ xp.linalg.solve(flow.covariance + fix.covariance, compared)
-    surprises = (products.diagonal(0, -2, -1) + 1) ** 0.5
-    agreement = 2 * products[..., 0, 1:] / (surprises[..., :1] * surprises[..., 1:])
+    mahalanobis = (products.diagonal(0, -2, -1) + 1) ** 0.5
+    agreement = 2 * products[..., 0, 1:] / (mahalanobis[..., :1] * mahalanobis[..., 1:])
     scale_doubt = 0.2 * xp.log(state.covariance[..., SCALE, SCALE:] / state.mean[..., SCALE:] ** 2 + 1e-6) + 1
     unfixed = state.unfixed + interval
     times = 0.5 * xp.log(USUAL_RATE * joined(interval, unfixed))
@@ -45,7 +45,7 @@ def gather(algebra: Algebra, state: State, interval: Values, flow: Step, guess: 
     habits = blend(state.habits, watched, pace * fix.present)
 
     flags = fix.present, fix.stated, flow.present, flow.stated
-    first = sizes, 0.7 * xp.log(surprises[..., ::2]), agreement, scale_doubt, times[..., :1], *flags
+    first = sizes, 0.7 * xp.log(mahalanobis[..., ::2]), agreement, scale_doubt, times[..., :1], *flags
     evidence = joined(*first, habits, unevenness, heights, times[..., 1:], pace**0.5)
     absent = 1 - fix.present
     remembered = innovation + absent * state.innovation

@@ -87,8 +87,8 @@ class Filter:
         state = state._replace(covariance=state.covariance + drift[..., None] * self._eye)
         state = self._measure_flow(state, interval, flow, levels, sizes)
         if wheels is not None:
-            surprise = wheels.motion - state.mean[..., VELOCITY] * interval
-            state = self._update(state, interval[..., None] * self._eye[VELOCITY], surprise, wheels.covariance, wheels.present)
+            innovation = wheels.motion - state.mean[..., VELOCITY] * interval
+            state = self._update(state, interval[..., None] * self._eye[VELOCITY], innovation, wheels.covariance, wheels.present)
         state = self._correct(self._move(state, interval), interval, flow, fix, levels)
         return height.levelled(algebra, state, levels, sizes[..., :1], fix.present)
 
@@ -113,8 +113,8 @@ class Filter:
         doubt = interval**2 * algebra.variances(state.covariance[..., VELOCITY, VELOCITY])[..., :1]
         smoothed = blend(coasted, flow.motion, doubt / (doubt + algebra.variances(noise)[..., :1]))
         lever = smoothed * self._shifts / state.mean[..., SCALE:]
-        sensing = interval[..., None] * self._eye[VELOCITY] - lever[..., None] * self._eye[SCALE]
-        return self._update(state, sensing, flow.motion - coasted, noise, flow.present)
+        jacobian = interval[..., None] * self._eye[VELOCITY] - lever[..., None] * self._eye[SCALE]
+        return self._update(state, jacobian, flow.motion - coasted, noise, flow.present)
 
     def _move(self, state: State, interval: Values) -> State:
         step = state.mean[..., VELOCITY] * interval
@@ -127,11 +127,11 @@ class Filter:
         return moved._replace(covariance=transition @ state.covariance @ transposed(transition))
 
     def _correct(self, state: State, interval: Values, flow: Step, fix: Observation, levels: Levels) -> State:
-        algebra, surprise = self._algebra, self._algebra.step_between(state, fix)
-        state = self._update(state, self._eye[POSE], surprise, stretched(fix.covariance, levels.fix_noise), fix.present)
+        algebra, innovation = self._algebra, self._algebra.step_between(state, fix)
+        state = self._update(state, self._eye[POSE], innovation, stretched(fix.covariance, levels.fix_noise), fix.present)
         state = self._moved(state, correction := state.mean[..., POSE])
         learned = correction * flow.present / (BIAS_SECONDS / levels.bias_learning + interval)
-        to_fix = applied(transposed(state.rotation), fix.position - state.position), (surprise - correction)[..., 3:]
+        to_fix = applied(transposed(state.rotation), fix.position - state.position), (innovation - correction)[..., 3:]
         lingering = stretched(fix.covariance, levels.lingering)
         return state._replace(
             bias=state.bias / (1 + levels.bias_fading * interval / BIAS_SECONDS) + learned,
@@ -142,10 +142,10 @@ class Filter:
             caution=algebra.xp.maximum(levels.caution, state.caution * (1 - fix.present)),
         )
 
-    def _update(self, state: State, sensing: Values, surprise: Values, noise: Values, present: Values) -> State:
-        xp, shared = self._algebra.xp, sensing @ state.covariance
-        gain = transposed(xp.linalg.solve(shared @ transposed(sensing) + noise, shared)) * present[..., None]
-        mean, covariance = state.mean + applied(gain, surprise), state.covariance - gain @ shared
+    def _update(self, state: State, jacobian: Values, innovation: Values, noise: Values, present: Values) -> State:
+        xp, shared = self._algebra.xp, jacobian @ state.covariance
+        gain = transposed(xp.linalg.solve(shared @ transposed(jacobian) + noise, shared)) * present[..., None]
+        mean, covariance = state.mean + applied(gain, innovation), state.covariance - gain @ shared
         # The scale stays positive.
         mean = self._algebra.joined(mean[..., :SCALE], xp.maximum(mean[..., SCALE:], 0.2 * state.mean[..., SCALE:] + 1e-4))
         return state._replace(mean=mean, covariance=(covariance + transposed(covariance)) / 2)

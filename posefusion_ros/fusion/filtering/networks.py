@@ -56,11 +56,11 @@ class ClassicalGains(nn.Module):
 
     def forward(self, evidence: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
         # TorchScript reads no constants of a module, so the places in the evidence are spelled out.
-        surprises, fixed, stated = evidence[:, 16:18] / 0.7, evidence[:, 22:23], evidence[:, 23:24]
+        mahalanobis, fixed, stated = evidence[:, 16:18] / 0.7, evidence[:, 22:23], evidence[:, 23:24]
         unevenness, excess = evidence[:, 26:27], evidence[:, 29:31] / 0.4
         stated = torch.lerp(hidden[:, 0], stated, fixed)
         tuning, none = (stated[:, 0] > 0.5).long(), torch.zeros_like(excess)
-        doubts, adaptation = self.robustness[tuning] * surprises, self.adaptation[tuning]
+        doubts, adaptation = self.robustness[tuning] * mahalanobis, self.adaptation[tuning]
         flow_noise, fix_noise = doubts[:, 1:] + none, adaptation[:, :1] * excess - doubts[:, :1].abs()
         lingering, caution = adaptation[:, 1:] * excess, (1 - fixed) * self.coasting[tuning]
         levelling = -self.wariness[tuning] * unevenness

@@ -18,7 +18,6 @@ from posefusion_ros.fusion.filtering.tracker import Tracker, pose_of
 from posefusion_ros.fusion.graph.pose_graph import Graph, optimize
 from posefusion_ros.fusion.memory import Inputs, Memory, moved_to
 from posefusion_ros.geometry.pose import Array, Pose, from_step
-from posefusion_ros.geometry.steps import poses_of_steps
 
 CHUNK, OVERLAP, WINDOW = 100, 20, 40
 ITERATIONS = 3
@@ -162,4 +161,4 @@ def solve(chain: Node, weights: Array) -> Pose:
     except np.linalg.LinAlgError:
         # Covariances that differ by more than doubles can hold; the filter's poses stand.
         poses = chain.guess
-    return np.asarray(poses @ poses_of_steps(chain.levelling * (chain.height - poses[:, 2, 3])[:, None]))
+    return np.asarray(poses @ from_step(chain.levelling * (chain.height - poses[:, 2, 3])[:, None]))

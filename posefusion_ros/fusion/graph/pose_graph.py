@@ -6,8 +6,8 @@ import numpy as np
 from scipy.linalg import solveh_banded
 
 from posefusion_ros.fusion.filtering.algebra import transposed
-from posefusion_ros.geometry.pose import Array, Pose, invert, make_pose
-from posefusion_ros.geometry.steps import poses_of_steps, steps_between, steps_of_poses
+from posefusion_ros.geometry.pose import Array, Pose, from_step, invert, make_pose, to_step
+from posefusion_ros.geometry.steps import steps_between
 
 SIZE = 7
 """Unknowns for a frame: a step of its pose along its own axes, and its scale."""
@@ -27,7 +27,7 @@ class Graph(NamedTuple):
     """Zero where there is no fix."""
     edges: Pose
     edge_information: Array
-    """For errors in metres and radians; zero where nothing measured the motion."""
+    """For residuals in metres and radians; zero where nothing measured the motion."""
     scaled: Array
     """False for an edge that is in metres already."""
     scale_drifts: Array
@@ -40,46 +40,46 @@ def optimize(graph: Graph, iterations: int) -> Pose:
     poses, scales, count = graph.guesses, graph.scales, len(graph.guesses)
     from_fixes, scale_anchor = invert(graph.fixes), SCALE_ANCHOR / graph.scales**2
     for _ in range(iterations):
-        diagonal, below, pull = np.zeros((count, SIZE, SIZE)), np.zeros((count, SIZE, SIZE)), np.zeros((count, SIZE))
+        diagonal, below, gradient = np.zeros((count, SIZE, SIZE)), np.zeros((count, SIZE, SIZE)), np.zeros((count, SIZE))
 
         apart = from_fixes @ poses
-        by_pose = np.tile(np.eye(6), (count, 1, 1))
-        by_pose[:, :3, :3] = apart[:, :3, :3]
-        errors = steps_of_poses(apart)
-        weighed = transposed(by_pose) @ _robust(graph.fix_information, errors, graph.tolerance)
-        diagonal[:, :6, :6] = weighed @ by_pose + np.diag(ANCHOR)
-        pull[:, :6] = (weighed @ errors[..., None])[..., 0] + ANCHOR * steps_between(graph.guesses, poses)
-        diagonal[:, 6, 6], pull[:, 6] = scale_anchor, scale_anchor * (scales - graph.scales)
+        jacobian = np.tile(np.eye(6), (count, 1, 1))
+        jacobian[:, :3, :3] = apart[:, :3, :3]
+        residuals = to_step(apart)
+        weighed = transposed(jacobian) @ _robust(graph.fix_information, residuals, graph.tolerance)
+        diagonal[:, :6, :6] = weighed @ jacobian + np.diag(ANCHOR)
+        gradient[:, :6] = (weighed @ residuals[..., None])[..., 0] + ANCHOR * steps_between(graph.guesses, poses)
+        diagonal[:, 6, 6], gradient[:, 6] = scale_anchor, scale_anchor * (scales - graph.scales)
 
-        errors, by_both = _edge_errors(graph, poses, scales)
+        residuals, jacobians = _edge_residuals(graph, poses, scales)
         information = np.zeros((count - 1, SIZE, SIZE))
-        information[:, :6, :6] = _robust(graph.edge_information[1:], errors[:, :6], graph.tolerance)
+        information[:, :6, :6] = _robust(graph.edge_information[1:], residuals[:, :6], graph.tolerance)
         information[:, 6, 6] = graph.scale_drifts[1:] ** -2.0
-        weighed = transposed(by_both) @ information
-        curvature, slope = weighed @ by_both, (weighed @ errors[..., None])[..., 0]
+        weighed = transposed(jacobians) @ information
+        hessian, edge_gradient = weighed @ jacobians, (weighed @ residuals[..., None])[..., 0]
         for frames, part in ((slice(None, -1), slice(None, SIZE)), (slice(1, None), slice(SIZE, None))):
-            diagonal[frames] += curvature[:, part, part]
-            pull[frames] += slope[:, part]
-        below[:-1] = curvature[:, SIZE:, :SIZE]
+            diagonal[frames] += hessian[:, part, part]
+            gradient[frames] += edge_gradient[:, part]
+        below[:-1] = hessian[:, SIZE:, :SIZE]
 
-        change = -_solve_tridiagonal(diagonal, below, pull)
-        poses, scales = poses @ poses_of_steps(change[:, :6]), scales + change[:, 6]
+        change = -_solve_tridiagonal(diagonal, below, gradient)
+        poses, scales = poses @ from_step(change[:, :6]), scales + change[:, 6]
     return poses
 
 
-def _edge_errors(graph: Graph, poses: Pose, scales: Array) -> tuple[Array, Array]:
-    """Each edge's errors of translation, rotation and scale, and their derivatives by the unknowns at its two ends."""
+def _edge_residuals(graph: Graph, poses: Pose, scales: Array) -> tuple[Array, Array]:
+    """Each edge's residuals of translation, rotation and scale, and their derivatives by the unknowns at its two ends."""
     moved, edges, scaled = invert(poses[:-1]) @ poses[1:], graph.edges[1:], graph.scaled[1:, None]
     turn, shift = moved[:, :3, :3], moved[:, :3, 3]
     misfit = make_pose(transposed(edges[:, :3, :3]) @ turn, shift - np.where(scaled, scales[1:, None], 1) * edges[:, :3, 3])
-    by_both = np.tile(np.hstack([-np.eye(SIZE), np.eye(SIZE)]), (len(moved), 1, 1))
-    by_both[:, :3, 3:6], by_both[:, 3:6, 3:6] = np.cross(np.eye(3), shift[:, None]), -transposed(turn)
-    by_both[:, :3, SIZE : SIZE + 3], by_both[:, :3, -1] = turn, -edges[:, :3, 3] * scaled
-    return np.column_stack([steps_of_poses(misfit), np.diff(scales)]), by_both
+    jacobians = np.tile(np.hstack([-np.eye(SIZE), np.eye(SIZE)]), (len(moved), 1, 1))
+    jacobians[:, :3, 3:6], jacobians[:, 3:6, 3:6] = np.cross(np.eye(3), shift[:, None]), -transposed(turn)
+    jacobians[:, :3, SIZE : SIZE + 3], jacobians[:, :3, -1] = turn, -edges[:, :3, 3] * scaled
+    return np.column_stack([to_step(misfit), np.diff(scales)]), jacobians
 
 
-def _robust(information: Array, errors: Array, tolerance: float) -> Array:
-    return np.asarray(information / (1 + errors[:, None] @ information @ errors[..., None] / tolerance**2))
+def _robust(information: Array, residuals: Array, tolerance: float) -> Array:
+    return np.asarray(information / (1 + residuals[:, None] @ information @ residuals[..., None] / tolerance**2))
 
 
 def _solve_tridiagonal(diagonal: Array, below: Array, right: Array) -> Array:

@@ -10,8 +10,7 @@ import torch
 
 from posefusion_ros.estimates import Fused
 from posefusion_ros.fusion.memory import Inputs, Memory, moved_to, pass_through
-from posefusion_ros.geometry.pose import Array, Pose, from_quaternion, invert, to_quaternion
-from posefusion_ros.geometry.steps import poses_of_steps, steps_of_poses
+from posefusion_ros.geometry.pose import Array, Pose, from_quaternion, from_step, invert, to_quaternion, to_step
 from posefusion_ros.networks.model_file import Model
 
 FEATURES = 14
@@ -75,20 +74,20 @@ class OffsetHead:
         by_fixes, by_flow = (poses[..., :3, 3] - poses[..., :3, 3].mean(1, keepdims=True) for poses in (absolute, relative))
         scales = (by_fixes * by_flow).sum((1, 2)) / ((by_flow**2).sum((1, 2)) + 1e-12)
         relative[..., :3, 3] *= scales.clip(min=0)[:, None, None]
-        proposals = steps_of_poses(absolute @ invert(relative))
+        proposals = to_step(absolute @ invert(relative))
         count, timesteps, _ = proposals.shape
         spreads = np.diff(proposals, min(2, timesteps - 1), 1) / 2 if self.by_jitter else proposals
         units = np.linalg.norm(spreads.reshape(count, -1, 2, 3), axis=3).mean(1, keepdims=True) + SMALLEST_UNITS
         proposals = proposals / units.repeat(3, 2)
         levels = np.log(units / SMALLEST_UNITS).repeat(timesteps, 1) / 4 - 2
         squashed = np.arcsinh(proposals) if self.by_jitter else proposals
-        return np.concatenate([squashed, np.tanh(steps_of_poses(relative)), levels], 2)
+        return np.concatenate([squashed, np.tanh(to_step(relative)), levels], 2)
 
     def units(self, features: Array) -> Array:
         return np.asarray((SMALLEST_UNITS * np.exp(4 * (features[:, -1, -2:] + 2))).repeat(3, 1))
 
     def decode(self, windows: Windows, features: Array, outputs: Array) -> Pose:
-        return np.asarray(windows.absolute[:, -1] @ poses_of_steps(outputs * self.units(features)))
+        return np.asarray(windows.absolute[:, -1] @ from_step(outputs * self.units(features)))
 
 
 def _quaternions(poses: Pose) -> Array:

@@ -104,10 +104,12 @@ class RprNetwork(nn.Module):
         kept_precision = witnessed * precision / (1 + 8 * ages.unsqueeze(2))
         firmness = 4 / typical.square().addcmul(depths, depths)
         first = adjust(rays, seen, torch.cat([precision, kept_precision], 1), 20.0, poses, stiffness, depths, firmness)
-        settled, surprise = first.depths.clamp(least, most), (first.depths - depths).square() * information
+        settled, depth_innovation = first.depths.clamp(least, most), (first.depths - depths).square() * information
 
         speed = length((after - before).mT) / pixel
-        evidence = _evidence(tracked, fresh, mismatch, contrast, speed, witnessed, first.squares, surprise, settled / typical)
+        evidence = _evidence(
+            tracked, fresh, mismatch, contrast, speed, witnessed, first.squares, depth_innovation, settled / typical
+        )
         hidden = self.cell(evidence.flatten(0, 1), track_states.narrow(2, 2, self.cell.hidden_size).flatten(0, 1))
         hidden = hidden.unflatten(0, tracked.shape)
         in_step, in_kept, in_depth = (4 * (self.trust(hidden) / 2).tanh()).exp().mT.chunk(3, 1)
@@ -137,12 +139,12 @@ def _evidence(
     speed: Tensor,
     witnessed: Tensor,
     squares: Tensor,
-    surprise: Tensor,
+    depth_innovation: Tensor,
     nearness: Tensor,
 ) -> Tensor:
     """What the GRU is told of each track, all of it about -1 to 1 and free of the unit of length."""
     witnesses = witnessed.sum(1)
-    sizes = (torch.stack([speed, squares[:, 0], squares[:, 1:].sum(1) / (witnesses + 1e-3), surprise], 1) + 0.1).log()
+    sizes = (torch.stack([speed, squares[:, 0], squares[:, 1:].sum(1) / (witnesses + 1e-3), depth_innovation], 1) + 0.1).log()
     usual_misfit = (sizes[:, 1] * tracked).sum(1, True) / (tracked.sum(1, True) + 1)
     looks = torch.stack([0.6 * mismatch.log() + 3, contrast.log1p() - 2], 1)
     history = torch.stack([nearness.log(), witnesses, fresh + fresh, usual_misfit.expand_as(tracked)], 1)

@@ -56,8 +56,8 @@ def _epipolar_fit(rays: Tensor, seen: Tensor, weights: Tensor, directions: Tenso
     eye = torch.eye(3, device=rays.device)
     normals = torch.linalg.cross(eye[None, :, None], seen[:, None])
     terms = [torch.linalg.cross(rays[:, None], normals), (normals * rays[:, None]).sum(3, True), normals[..., :2]]
-    rows, slopes = directions.bmm(torch.cat(terms, 3).mT.flatten(2)).unflatten(2, [6, -1]).split(4, 2)
-    precision = weights[:, None] / ((slopes * slopes).sum(2) + 1e-3)
+    rows, gradients = directions.bmm(torch.cat(terms, 3).mT.flatten(2)).unflatten(2, [6, -1]).split(4, 2)
+    precision = weights[:, None] / ((gradients * gradients).sum(2) + 1e-3)
     moments = (rows * precision[:, :, None]) @ rows.mT
     turns = -torch.linalg.solve_ex(moments[..., :3, :3] + 10 * eye, moments[..., :3, 3:])[0]
     residuals = rows[:, :, 3] + (rows[:, :, :3] * turns).sum(2)

@@ -7,10 +7,9 @@ and scale together, and asks too whether the tracks lie as far away as the surve
 
 import math
 
-import cv2
 import numpy as np
 
-from posefusion_ros.geometry.pose import Array, Pose
+from posefusion_ros.geometry.pose import Array, Pose, so3_log
 from posefusion_ros.geometry.projection import unit
 from posefusion_ros.relative.gru.network import FIRST_DEPTH
 from posefusion_ros.relative.scale.floor import LOG_HEIGHTS, SHRINK, floor_fit, shrunk
@@ -73,7 +72,7 @@ class ScaleFilter:
         log_metres = math.log(self._origin * math.hypot(*self._moved[:3, 3]) + 1e-9) + LOG_SCALES
         log_speeds = log_metres - math.log(seconds)
         usual, rises = self._pace.chances(log_speeds), self._gait.rises
-        self._gait.see(cv2.Rodrigues(rotation)[0][:, 0], seconds)
+        self._gait.see(so3_log(rotation), seconds)
         self._age(float(sureness.mean()), bell(LOG_SCALES, min(max(by_depth, -3), 3), 0.5) * usual**2, rises)
 
         floor = floor_fit(self._image, image, flow.camera, self._moved, up)

@@ -12,7 +12,7 @@ from posefusion_ros.mapping.site import Outline
 STEP = 0.05
 LOG_SCALES = STEP * np.arange(-64, 64)
 """The scales that are weighed: logarithms of the factor that lengths are too short by."""
-SLOPES, RANGES = 90, 280
+ELEVATIONS, RANGES = 90, 280
 """Bins of the angle above the horizon, and of the range's logarithm."""
 MAX_SIGHTINGS = 60_000
 WHEELED_TILT = 0.02
@@ -35,8 +35,8 @@ class Surveyed:
         views = np.searchsorted(seen.indptr, sightings, "right") - 1
         offsets = site.patch_points[seen.indices[sightings]] - site.keyframes[views, :3, 3]
         ranges = np.linalg.norm(offsets, axis=1) + 1e-9
-        counts = np.full((SLOPES, RANGES), 1e-6, np.float32)
-        np.add.at(counts, (_slope_bins(offsets[:, 2] / ranges), self._range_bins(ranges).clip(0, RANGES - 1)), 1)
+        counts = np.full((ELEVATIONS, RANGES), 1e-6, np.float32)
+        np.add.at(counts, (_elevation_bins(offsets[:, 2] / ranges), self._range_bins(ranges).clip(0, RANGES - 1)), 1)
         anywhere = smoothed(counts.sum(0, keepdims=True), 10) / counts.sum()
         counts = cv2.GaussianBlur(counts, (0, 0), 1.2) + 20 * anywhere
         chances = counts / counts.sum(1, keepdims=True) + 0.15 * (anywhere + 0.1 * anywhere.max())
@@ -45,10 +45,10 @@ class Surveyed:
         self._fits = sliding_window_view(fits, len(LOG_SCALES), 1)
 
     def range_fit(self, points: Array, up: Array, weights: Array) -> Array:
-        """A log-likelihood for each of LOG_SCALES: did the survey see things that far away, at those slopes?"""
+        """A log-likelihood for each of LOG_SCALES: did the survey see things that far away, at those elevations?"""
         ranges = np.linalg.norm(points, axis=1)
         first = (self._range_bins(ranges) - len(LOG_SCALES) // 2).clip(0, RANGES - len(LOG_SCALES))
-        return np.asarray(weights @ self._fits[_slope_bins(points @ up / ranges), first])
+        return np.asarray(weights @ self._fits[_elevation_bins(points @ up / ranges), first])
 
     def _range_bins(self, ranges: Array) -> Array:
         return np.asarray(np.log(ranges / self.depth) / STEP + RANGES / 2 + 0.5, int)
@@ -66,5 +66,5 @@ def smoothed(rows: Array, bins: float) -> Array:
     return cv2.GaussianBlur(rows, (0, 1), bins)
 
 
-def _slope_bins(sines: Array) -> Array:
-    return np.asarray(SLOPES * (np.arcsin(sines.clip(-0.999, 0.999)) / np.pi + 0.5), int)
+def _elevation_bins(sines: Array) -> Array:
+    return np.asarray(ELEVATIONS * (np.arcsin(sines.clip(-0.999, 0.999)) / np.pi + 0.5), int)

@@ -11,8 +11,7 @@ from scipy.signal import lfilter
 from posefusion_ros.estimates import Fix, Motion
 from posefusion_ros.fusion.filtering.algebra import applied
 from posefusion_ros.fusion.filtering.inputs import UNSTATED_FIX_COVARIANCE, observation_of
-from posefusion_ros.geometry.pose import Array, Pose, make_pose
-from posefusion_ros.geometry.steps import poses_of_steps
+from posefusion_ros.geometry.pose import Array, Pose, from_step, make_pose
 
 UNEVEN_SHARE = 0.5
 WARM_UP = 100
@@ -100,4 +99,4 @@ def _own_roots(samples: Recording) -> Array:
 
 def _offsets(roots: Array, noise: Array) -> Pose:
     errors = applied(roots, noise)
-    return poses_of_steps(np.hstack([errors[:, :3], errors[:, 3:].clip(-0.2, 0.2)]))
+    return from_step(np.hstack([errors[:, :3], errors[:, 3:].clip(-0.2, 0.2)]))
