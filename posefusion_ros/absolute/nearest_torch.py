@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from posefusion_ros.geometry.pose import Array
-from posefusion_ros.networks.model_file import choose_device
+from posefusion_ros.networks.devices import choose_device
 
 MOST_PRODUCTS = 2**26
 """Similarities held at once: 256 MB."""

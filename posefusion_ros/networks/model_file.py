@@ -20,10 +20,12 @@ from torch.jit import _freeze, _script, _serialization, _trace
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.files import MODELS, site_model_path
 from posefusion_ros.geometry.pose import Array
+from posefusion_ros.networks.devices import CPU, CUDA, choose_device, first_line, leave_cuda
 
 FORMAT_VERSION = 2
 """In format 1, an APR model held training views in place of a map."""
 DESCRIPTION, WEIGHTS, ARRAYS = "model.json", "weights.npz", "arrays.npz"
+FEWEST_PARAMETERS_FOR_CUDA = 3_000_000
 
 
 def find_model(kind: str, chosen: str, site: Path | None) -> Path:
@@ -32,12 +34,6 @@ def find_model(kind: str, chosen: str, site: Path | None) -> Path:
     if site and site_model_path(site, kind).exists():
         return site_model_path(site, kind)
     return MODELS / f"{kind}.pt"
-
-
-def choose_device(name: str) -> torch.device:
-    if name == "cuda" and not torch.cuda.is_available():
-        raise PosefusionError("device is cuda, but torch finds no CUDA device; use auto or cpu")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 
 @contextmanager
@@ -136,20 +132,43 @@ def describe_model(path: Path) -> str:
 
 
 class Model:
-    """A loaded model that takes and returns CPU tensors, wherever it runs."""
+    """A loaded model that takes and returns CPU tensors, wherever it runs. So it can leave a failing GPU between two calls."""
 
     def __init__(self, path: Path, kind: str, device: str) -> None:
-        self.description, self._device = read_description(path, kind), choose_device(device)
+        self.description, self._path, self._asked = read_description(path, kind), path, device
         # These networks are far too small to gain from a thread pool.
         torch.set_num_threads(1)
-        with _deprecation_hidden(), _damage_named(path):
-            self._script = _serialization.load(path, self._device).eval()
+        # The CPU comes first, so that a damaged file and a failing GPU are told apart.
+        with _damage_named(path):
+            self._load(CPU)
+        if choose_device(device, _is_faster_on_cuda(path, kind)) == CUDA:
+            try:
+                self._load(CUDA)
+            except RuntimeError as error:
+                self._leave_cuda(error)
 
     def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        # The optimizing executor recompiles during the first frames, which stalls them.
-        with torch.inference_mode(), torch.jit.optimized_execution(False):
-            outputs = self._script(*(value.to(self._device) for value in inputs))
-        return tuple(output.cpu() for output in as_tuple(outputs))
+        try:
+            # The optimizing executor recompiles during the first frames, which stalls them.
+            with torch.inference_mode(), torch.jit.optimized_execution(False):
+                outputs = self._script(*(value.to(self.device) for value in inputs))
+            return tuple(output.cpu() for output in as_tuple(outputs))
+        except RuntimeError as error:
+            if self.device == CPU:
+                raise
+            self._leave_cuda(error)
+        return self(*inputs)
+
+    def _load(self, device: torch.device) -> None:
+        with _deprecation_hidden():
+            self._script, self.device = _serialization.load(self._path, device).eval(), device
+
+    def _leave_cuda(self, error: RuntimeError) -> None:
+        self._load(leave_cuda(self._asked, f"{self._path} fails on CUDA ({first_line(error)})"))
+
+
+def _is_faster_on_cuda(path: Path, kind: str) -> bool:
+    return count_parameters(path) >= FEWEST_PARAMETERS_FOR_CUDA
 
 
 def as_tuple(outputs: Tensor | Sequence[Tensor]) -> tuple[Tensor, ...]:

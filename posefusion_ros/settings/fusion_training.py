@@ -55,3 +55,7 @@ class FusionTrainSettings(TrainSettings):
         if self.head != "auto":
             return self.head
         return "gains" if self.model in (*CELLS, "kalman") else "weights" if self.model == "pgo" else "offset"
+
+    @property
+    def faster_on_cuda(self) -> bool:
+        return self.model in COMPARISON_NETWORKS

@@ -19,3 +19,7 @@ class RprTrainSettings(TrainSettings):
     @property
     def stem(self) -> str:
         return MODEL_STEMS[self.model]
+
+    @property
+    def faster_on_cuda(self) -> bool:
+        return self.model == "flow-lstm"

@@ -41,6 +41,11 @@ class TrainSettings(DeviceSettings):
         """Of the model's file in a Site."""
         return self.kind
 
+    @property
+    def faster_on_cuda(self) -> bool:
+        """What `auto` goes by. The measurements are in docs/training.md."""
+        return True
+
     @classmethod
     def preset(cls: type[T], file: Path | None = None, **given: Any) -> T:
         """The model's shipped preset, changed by the user's `file` of settings, and that by what is `given`."""

@@ -95,7 +95,8 @@ class Fitting:
         self._task.network.train()
         loss = self._task.next_loss()
         self._scaler.scale(loss).backward()
-        loss = loss.detach().float()
+        # A loss in float64 is worked out on the CPU, wherever the network is.
+        loss = loss.detach().to(self._parameters[0].device, torch.float32)
         team.average([loss, *(parameter.grad for parameter in self._parameters if parameter.grad is not None)])
         self._scaler.unscale_(self._optimizer)
         progress.step += 1

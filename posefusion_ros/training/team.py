@@ -8,21 +8,39 @@ from typing import TypeVar
 import torch
 from torch import Tensor, distributed
 
+from posefusion_ros.errors import PosefusionError
+
 T = TypeVar("T")
 
 
+def _launched() -> bool:
+    return "TORCHELASTIC_RUN_ID" in os.environ
+
+
+def _is_joined() -> bool:
+    # Some builds of torch, such as those for Jetsons, have nothing else in `distributed`.
+    return distributed.is_available() and distributed.is_initialized()
+
+
 def rank() -> int:
-    return int(os.environ.get("RANK", 0)) if distributed.is_torchelastic_launched() else 0
+    return int(os.environ.get("RANK", 0)) if _launched() else 0
 
 
 @contextmanager
 def joined(device: torch.device) -> Iterator[None]:
-    if not distributed.is_torchelastic_launched():
+    if not _launched():
         yield
         return
+    if not distributed.is_available():
+        raise PosefusionError("this build of torch cannot join processes; train without torchrun")
+    backend = "gloo"
     if device.type == "cuda":
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-    distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+        gpus = torch.cuda.device_count()
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % gpus)
+        # NCCL is the faster, but refuses processes that share a GPU.
+        if distributed.is_nccl_available() and int(os.environ["LOCAL_WORLD_SIZE"]) <= gpus:
+            backend = "cpu:gloo,cuda:nccl"
+    distributed.init_process_group(backend)
     try:
         yield
     finally:
@@ -32,14 +50,14 @@ def joined(device: torch.device) -> Iterator[None]:
 def from_leader(value: T) -> T:
     """The first process's value, so that the others need not see its disk."""
     values = [value]
-    if distributed.is_initialized():
+    if _is_joined():
         distributed.broadcast_object_list(values)
     return values[0]
 
 
 def average(tensors: Sequence[Tensor]) -> None:
     """In place, in one message. DistributedDataParallel would not allow a loss that calls parts of a network."""
-    if distributed.is_initialized():
+    if _is_joined():
         joint = torch.cat([tensor.flatten() for tensor in tensors]) / distributed.get_world_size()
         distributed.all_reduce(joint)
         for tensor, mean in zip(tensors, joint.split([tensor.numel() for tensor in tensors]), strict=True):

@@ -3,8 +3,8 @@
 import hashlib
 import shlex
 import tempfile
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from importlib import import_module
 from pathlib import Path
@@ -17,7 +17,8 @@ from posefusion_ros.drives.drive import Drive
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.extras import import_extra
 from posefusion_ros.files import naming_full_disk, staged
-from posefusion_ros.networks.model_file import Model, as_tuple, choose_device, save_model
+from posefusion_ros.networks.devices import choose_device
+from posefusion_ros.networks.model_file import Model, as_tuple, save_model
 from posefusion_ros.settings import TrainSettings
 from posefusion_ros.training import team
 from posefusion_ros.training.fitting import Curve, Fitting, Progress
@@ -41,8 +42,9 @@ def train(
 
     `prepare` takes the place of the kind's own, for a caller that holds the data already.
     """
-    device, checkpoint = choose_device(settings.device), _checkpoint_path(settings, drives, out)
+    device, checkpoint = choose_device(settings.device, settings.faster_on_cuda), _checkpoint_path(settings, drives, out)
     with ExitStack() as stack:
+        stack.enter_context(_full_gpu_named())
         stack.enter_context(team.joined(device))
         draft = None if team.rank() else stack.enter_context(staged(out, overwrite))
         curve = _tensorboard(curves, stack) if curves and draft else lambda *_: None
@@ -62,6 +64,14 @@ def train(
     if draft:
         checkpoint.unlink(missing_ok=True)
     return progress
+
+
+@contextmanager
+def _full_gpu_named() -> Iterator[None]:
+    try:
+        yield
+    except torch.cuda.OutOfMemoryError as error:
+        raise PosefusionError("the GPU's memory is full; lower --batch, or give --device cpu") from error
 
 
 def _checkpoint_path(settings: TrainSettings, drives: Sequence[Drive], out: Path) -> Path:

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import zipfile
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 from circle import RATE, drive, errors
+from circle_fusion import offline, trained
 
 from posefusion_ros.drives.opening import open_drive
 from posefusion_ros.errors import PosefusionError
@@ -17,27 +19,12 @@ from posefusion_ros.fusion.estimator import Fusion
 from posefusion_ros.fusion.filtering.filter import Filter
 from posefusion_ros.fusion.filtering.inputs import motion_between, observation_of, step_of
 from posefusion_ros.fusion.filtering.networks import GainNetwork
-from posefusion_ros.fusion.offline import fuse_drive
 from posefusion_ros.mapping.site import load_site
 from posefusion_ros.settings import FusionSettings
 from posefusion_ros.settings.fusion import CELLS, COMPARISON_NETWORKS
 from posefusion_ros.settings.fusion_training import FusionTrainSettings
-from posefusion_ros.training.fusion.course import fit_fusion
 from posefusion_ros.training.fusion.gains import in_batches, stacked
 from posefusion_ros.training.fusion.recording import is_survey
-from posefusion_ros.training.fusion.variants import Sample
-
-
-def trained(folder, frames=60, **given):
-    truth, calls = drive(frames, seed=1)
-    recording = [Sample(call["absolute"], call["relative"], pose) for call, pose in zip(calls, truth, strict=True)]
-    settings = FusionTrainSettings.preset(**{"steps": 2, "batch": 4, "validation_share": 0.0, "device": "cpu"} | given)
-    fit_fusion([recording], folder / "model.pt", settings)
-    return FusionSettings(fusion=settings.model, fusion_model=str(folder / "model.pt"))
-
-
-def offline(settings, calls):
-    return [answer for *_, answer in fuse_drive(settings, None, ((call["absolute"], call["relative"]) for call in calls))]
 
 
 def assert_live_is_offline(settings):
@@ -57,9 +44,12 @@ def test_any_cell_fits_any_head(cell, head, layers, tmp_path):
 
 
 @pytest.mark.parametrize("name", COMPARISON_NETWORKS)
-def test_a_comparison_network_trains_and_runs(name, tmp_path):
+def test_a_comparison_network_trains_runs_and_is_tied_to_no_device(name, tmp_path):
     pytest.importorskip("tsai")
     assert_live_is_offline(trained(tmp_path, model=name))
+    with zipfile.ZipFile(tmp_path / "model.pt") as archive:
+        code = b"".join(archive.read(member) for member in archive.namelist() if member.endswith(".py"))
+    assert b"def forward" in code and b"torch.device" not in code
 
 
 def test_the_robot_loads_a_comparison_network_without_tsai(tmp_path):

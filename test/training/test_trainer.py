@@ -1,12 +1,10 @@
 """What the trainer does for every kind of model."""
 
 import itertools
-import os
 import resource
-import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,7 +12,7 @@ import torch
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from toy_training import ToySettings, train_line
+from toy_training import ToySettings, slopes_under_torchrun, train_line
 
 from posefusion_ros.cli.main import main
 from posefusion_ros.cli.train import KINDS
@@ -22,7 +20,7 @@ from posefusion_ros.errors import DiskFullError, PosefusionError
 from posefusion_ros.files import CONFIG
 from posefusion_ros.networks.model_file import Model, read_description, read_weights
 from posefusion_ros.settings.apr_training import AprTrainSettings
-from posefusion_ros.training import fitting, trainer
+from posefusion_ros.training import fitting, team, trainer
 from posefusion_ros.training.task import Job
 
 
@@ -99,12 +97,17 @@ def test_curves_reach_tensorboard_and_the_best_weights_can_be_kept(tmp_path):
 
 
 def test_two_processes_average_their_gradients_and_write_one_model(tmp_path):
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--local-addr", "127.0.0.1"]
-    torchrun += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
-    worker = Path(__file__).with_name("toy_training.py")
-    subprocess.run([*torchrun, worker, tmp_path], check=True, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
-    slopes = [float(path.read_text()) for path in tmp_path.glob("slope-*")]
+    slopes = slopes_under_torchrun(tmp_path, 2, "cpu")
     assert slopes == [slope(tmp_path / "line.pt")] * 2 and slopes[0] == pytest.approx(4, abs=0.4)
+
+
+def test_a_torch_without_distributed_trains_alone_and_refuses_torchrun(tmp_path, monkeypatch):
+    monkeypatch.setattr(team, "distributed", SimpleNamespace(is_available=lambda: False))
+    train_line(tmp_path / "line.pt")
+    assert slope(tmp_path / "line.pt") == pytest.approx(3, abs=0.3)
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "run")
+    with pytest.raises(PosefusionError, match="train without torchrun"):
+        train_line(tmp_path / "other.pt")
 
 
 @settings(derandomize=True, deadline=None)

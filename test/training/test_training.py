@@ -2,14 +2,13 @@ import shutil
 import zipfile
 
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from posefusion_ros.cli.main import main
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.files import MODELS
-from posefusion_ros.networks.model_file import Model, choose_device, find_model, read_description, read_weights
+from posefusion_ros.networks.model_file import Model, find_model, read_description, read_weights
 
 
 @pytest.mark.parametrize("kind", ["rpr", "fusion"])
@@ -52,11 +51,3 @@ def test_a_model_cut_or_changed_anywhere_is_refused_by_name_or_unharmed(tmp_path
     else:
         shipped = read_weights(MODELS / "rpr.pt")
         assert not cut and all(value.equal(shipped[name]) for name, value in read_weights(path).items())
-
-
-def test_auto_takes_cuda_only_where_there_is_one(monkeypatch):
-    for available, expected in ((True, "cuda"), (False, "cpu")):
-        monkeypatch.setattr(torch.cuda, "is_available", lambda available=available: available)
-        assert (choose_device("auto").type, choose_device("cpu").type) == (expected, "cpu")
-    with pytest.raises(PosefusionError, match="no CUDA device"):
-        choose_device("cuda")

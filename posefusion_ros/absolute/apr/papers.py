@@ -10,6 +10,7 @@ from torch.nn import functional
 from posefusion_ros.absolute.apr.backbones import googlenet
 from posefusion_ros.absolute.apr.regressor import Estimate, Regressor, Truth
 from posefusion_ros.geometry.camera import Camera
+from posefusion_ros.networks.recurrence import start_from_buffers
 from posefusion_ros.networks.rotations import length
 from posefusion_ros.settings.apr_training import AprTrainSettings
 
@@ -24,17 +25,19 @@ FEATURE_MEAN = 0.4
 class FourWayLstm(nn.Module):
     """Reads a vector as a grid: down, up, rightwards and leftwards."""
 
-    rest: Tensor
-
     def __init__(self) -> None:
         super().__init__()
         self.by_row, self.by_column = (nn.LSTM(width, LSTM_UNITS, batch_first=True, bidirectional=True) for width in GRID[::-1])
-        # The LSTM's own zeros would tie a trace to one device.
-        self.register_buffer("rest", torch.zeros(2, 1, LSTM_UNITS))
+        start_from_buffers(self)
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
+        # Earlier files hold the LSTMs' first state, which is all zeros.
+        state.pop(f"{prefix}rest", None)
+        super()._load_from_state_dict(state, prefix, *rest)
 
     def forward(self, vectors: Tensor) -> Tensor:
-        grid, rest = vectors.unflatten(1, GRID), self.rest.repeat(1, vectors.shape[0], 1)
-        lasts = self.by_row(grid, (rest, rest))[1][0], self.by_column(grid.mT, (rest, rest))[1][0]
+        grid = vectors.unflatten(1, GRID)
+        lasts = self.by_row(grid)[1][0], self.by_column(grid.mT)[1][0]
         return torch.cat(lasts).transpose(0, 1).flatten(1)
 
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn, stack
 from posefusion_ros.extras import import_extra
 from posefusion_ros.fusion.cells import CELL_TYPES
 from posefusion_ros.fusion.regression.windows import FEATURES
+from posefusion_ros.networks.recurrence import start_from_buffers
 
 Sizes = Callable[[int, int, int], dict[str, Any]]
 """A tsai class's arguments, from the window's length, the width and the depth."""
@@ -78,10 +79,13 @@ class ComparisonNetwork(nn.Module):
             warnings.simplefilter("ignore", FutureWarning)
             build = getattr(import_extra(f"tsai.models.{module}", "compare"), architecture)
             self.body = build(FEATURES, outputs, **sizes(timesteps, units or width, layers or depth))
+        # tsai builds parts of TST and mWDN on the GPU, if there is one.
+        self.cpu()
         # tsai 1.0.1 runs TSSequencerPlus's LSTMs along the batch, which would mix one window into another.
         for part in self.body.modules():
             if isinstance(part, nn.LSTM):
                 part.batch_first = True
+        start_from_buffers(self)
 
     def forward(self, window: Tensor) -> Tensor:
         return self.body(window.transpose(1, 2))

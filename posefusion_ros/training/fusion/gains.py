@@ -44,9 +44,12 @@ class Truth(NamedTuple):
 
 
 def in_batches(network: GainNetwork | ClassicalGains) -> Filter:
+    """As on the robot, the filter is on the CPU, wherever the network is."""
+    weights = next(network.parameters())
+
     def levels(evidence: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
-        outputs, state = network(evidence.float(), hidden.float())
-        return outputs.double(), state
+        outputs, state = network(evidence.to(weights), hidden.to(weights))
+        return outputs.cpu().double(), state.cpu()
 
     return Filter(levels, network.hidden_shape, TORCH)
 
@@ -120,6 +123,7 @@ def _run_lengths(samples: Recording) -> list[int]:
 def gains_task(job: Job[FusionTrainSettings], training: Sequence[Recording], held_back: Sequence[Recording]) -> Task:
     settings, classical = job.settings, job.settings.model == "kalman"
     network = ClassicalGains() if classical else GainNetwork(settings.model, settings.units or UNITS, settings.layers or LAYERS)
+    network.to(job.device)
     sizes = settings.batch or BATCH, settings.timesteps or TIMESTEPS
     walks = Walks(in_batches(network), training, job.random)
     streams, validation_loss = walks.streams(*sizes, job.random), None

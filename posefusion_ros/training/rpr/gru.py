@@ -24,6 +24,7 @@ Run = tuple[Tensor, ...]
 def prepare(job: Job[RprTrainSettings]) -> Task:
     network = RprNetwork()
     rate = FINE_TUNING_RATE if load_start(job, network) else PRETRAINING_RATE
+    network.to(job.device)
     runs = list(_runs(job))
     learned = [run for run, held_back in runs if not held_back]
     unseen = [run for run, held_back in runs if held_back and len(run[0]) > CHUNK]
@@ -61,12 +62,14 @@ class Walks:
 
     def __init__(self, network: RprNetwork, runs: Sequence[Run], batch: int, random: Generator) -> None:
         self._network, self._streams = network, Streams([len(run[0]) for run in runs], batch, CHUNK, 0.08, random)
-        self._tracks, self._frames, self._truth = (torch.cat(column) for column in zip(*runs, strict=True))
-        self._memory, self._scale, self._moving = list(blank_memory(batch)), torch.ones(batch), torch.zeros(batch)
+        self._device = device = next(network.parameters()).device
+        self._tracks, self._frames, self._truth = (torch.cat(column).to(device) for column in zip(*runs, strict=True))
+        self._memory = self._blank = [part.to(device) for part in blank_memory(batch)]
+        self._scale, self._moving = torch.ones(batch, device=device), torch.zeros(batch, device=device)
 
     def next_loss(self) -> Tensor:
-        rows, anew = self._streams.next()
-        self._memory = carried(self._memory, blank_memory(len(rows)), anew)
+        rows, anew = (part.to(self._device) for part in self._streams.next())
+        self._memory = carried(self._memory, self._blank, anew)
         estimates = []
         for row in rows.T[1:]:
             step, _, _, *self._memory = self._network(self._tracks[row], self._frames[row], *self._memory)
