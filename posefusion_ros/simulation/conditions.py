@@ -61,6 +61,18 @@ def place_absorbers(scene: Scene, rng: Generator, count: int) -> Array:
     return footprints
 
 
+def place_hoarding(scene: Scene, height: float) -> None:
+    """Stand black walls round an open floor, or over the racks between aisles, so that only the floor and the roof show."""
+    if scene.twin_pitch:
+        walls = [(rack.centre[:2], np.add(rack.size[:2], 0.04)) for rack in scene.racks]
+    else:
+        least, most = np.reshape(scene.floors[0], (2, 2))
+        (x, y), (length, width) = (least + most) / 2, most - least
+        walls = [((x, side), (length, 0.04)) for side in (least[1], most[1])]
+        walls += [((side, y), (0.04, width)) for side in (least[0], most[0])]
+    scene.fixtures += [Box((*centre, height / 2), (*size, height), PLAIN, 0.02) for centre, size in walls]
+
+
 def place_objects(scene: Scene, rng: Generator, count: int) -> Array:
     """Stand crates on the clear floor and return their footprints."""
     footprints = np.empty((count, 4))

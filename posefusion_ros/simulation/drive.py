@@ -1,6 +1,7 @@
 """A drive that is rendered on demand."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -9,9 +10,10 @@ from numpy.random import Generator
 
 from posefusion_ros.drives.drive import Drive, Frame
 from posefusion_ros.geometry.camera import Camera, Rectifier
-from posefusion_ros.geometry.pose import Array, Pose, invert, make_pose, to_step
+from posefusion_ros.geometry.pose import Array, Pose, from_step, invert, make_pose, separation, to_step
 from posefusion_ros.geometry.trajectory import Trajectory
-from posefusion_ros.simulation import conditions
+from posefusion_ros.simulation import conditions, decoys
+from posefusion_ros.simulation.camera_faults import CameraFaults
 from posefusion_ros.simulation.layouts import build_scene
 from posefusion_ros.simulation.optics import Optics, stated_camera
 from posefusion_ros.simulation.point_cloud import load_scene
@@ -55,14 +57,51 @@ class SimulatedDrive(Drive):
         if scenario.labyrinth:  # It stays where it is from drive to drive.
             obstacles.append(conditions.place_labyrinth(scene, np.random.default_rng(scenario.site_seed)))
         route = f"{scenario.motion} {scenario.route_seed}" if scenario.route_seed else scenario.motion
-        self.vehicle = Vehicle(scenario, scene, self._random(route), np.vstack(obstacles))
+        self._obstacles = np.vstack(obstacles)
+        self.vehicle = Vehicle(scenario, scene, self._random(route), self._obstacles)
         self.base_from_camera = self.vehicle.base_from_camera
         steps = np.arange(0, len(self) / scenario.rate + conditions.STEP, conditions.STEP)
-        camera_track = (self.vehicle.map_from_base(steps) @ self.base_from_camera)[:, :2, 3]
-        self._traffic = conditions.Traffic(scene, self._random("traffic"), scenario.moving_objects, camera_track)
-        self._renderer = Renderer(
-            scene.fixtures + scene.signs + scene.stock, scene.textures, scene.light, scene.extent, scene.lit_splats()
-        )
+        views = self.vehicle.map_from_base(steps) @ self.base_from_camera
+        self._traffic = conditions.Traffic(scene, self._random("traffic"), scenario.moving_objects, views[:, :2, 3])
+        self._place_decoys(views)
+        self._renderer = self._still_renderer()
+        canvas, stamps = self._optics.canvas, self.stamps()
+        self._faults = CameraFaults(scenario, (len(self._optics.turns) * canvas.height, canvas.width), self._random)
+        self._shown = dict(zip(stamps.tolist(), stamps[self._faults.shown_frames()].tolist(), strict=True))
+
+    def _place_decoys(self, views: Pose) -> None:
+        """`views` are the camera's poses every `conditions.STEP` seconds."""
+        scenario, scene = self.scenario, self.scene
+        views = np.roll(views, -round(scenario.trouble_start / conditions.STEP), axis=0)
+        if scenario.rack_moved:
+            decoys.move_rack(scene, views, scenario.rack_moved)
+        if scenario.hoarding:
+            conditions.place_hoarding(scene, scenario.hoarding)
+        if scenario.poster:
+            elsewhere = self._other_view(scenario.trouble_start)
+            decoys.stand_poster(scene, self._still_renderer(), self.true_camera, views, scenario.poster, elsewhere)
+        self._pushed = self._forklift = None
+        if scenario.stock_pushed:
+            self._pushed = decoys.PushedStock(scene, views, scenario.stock_pushed, scenario.trouble_start)
+        if scenario.forklift:
+            crossing, rng = scenario.forklift_path == "crossing", self._random("forklift")
+            self._forklift = decoys.Forklift(scene, rng, scenario.forklift, crossing, self.true_camera, self.base_from_camera)
+
+    def _still_renderer(self) -> Renderer:
+        scene = self.scene
+        boxes = scene.fixtures + scene.signs + scene.stock
+        return Renderer(boxes, scene.textures, scene.light, scene.extent, scene.lit_splats(), self.scenario.quick)
+
+    @cached_property
+    def _other_vehicle(self) -> Vehicle:
+        """What a poster or a screen was filmed from: of a few other routes, the one that is farthest away at `trouble_start`."""
+        scenario, start = replace(self.scenario, kidnaps=0), np.array([self.scenario.trouble_start])
+        others = (Vehicle(scenario, self.scene, self._random(f"elsewhere {index}"), self._obstacles) for index in range(3))
+        here = self.vehicle.map_from_base(start)
+        return max(others, key=lambda other: separation(other.map_from_base(start), here)[0][0])
+
+    def _other_view(self, seconds: float) -> Pose:
+        return np.asarray(self._other_vehicle.map_from_base(np.array([seconds]))[0] @ self.base_from_camera)
 
     def __len__(self) -> int:
         return self.scenario.frame_count
@@ -76,7 +115,10 @@ class SimulatedDrive(Drive):
         return (self.frame(stamp) for stamp in self.stamps().tolist() if wanted is None or stamp in wanted)
 
     def reference(self) -> Trajectory:
-        return Trajectory(self.stamps(), self.base_reference().poses @ self.base_from_camera)
+        poses = self.base_reference().poses @ self.base_from_camera
+        if self.scenario.nodding:
+            poses = poses @ np.array([self._nodded(seconds) for seconds in _seconds(self.stamps())])
+        return Trajectory(self.stamps(), poses)
 
     def base_reference(self, stamps: Array | None = None) -> Trajectory:
         """The true `map_from_base` at these stamps, or else at each image."""
@@ -89,22 +131,29 @@ class SimulatedDrive(Drive):
         return Trajectory(stamps, self.vehicle.odom_from_base(_seconds(stamps)))
 
     def frame(self, stamp: int) -> Frame:
-        scenario, canvas, seconds = self.scenario, self._optics.canvas, float(_seconds(stamp))
+        taken = self._shown.get(stamp, stamp)
+        scenario, canvas, seconds = self.scenario, self._optics.canvas, float(_seconds(taken))
         if 0 <= seconds - scenario.blackout_start < scenario.blackout_seconds:
             grey = np.full((len(self._optics.turns) * canvas.height, canvas.width), 3, np.float32)
         else:
             middle, velocity, moving = self._instant(seconds)
             turned = ((middle @ turn, (velocity.reshape(2, 3) @ turn[:3, :3]).ravel()) for turn in self._optics.turns)
-            grey = np.vstack([self._expose(*view, moving) for view in turned])
-        return Frame(stamp, self._optics.record(grey, int(self._random(f"noise {stamp}").integers(2**32))))
+            pictures = [self._expose(*view, moving, seconds) for view in turned]
+            if scenario.screen and seconds >= scenario.trouble_start:
+                decoys.play_screen(pictures[0], self._renderer, canvas, scenario.screen, self._other_view(seconds))
+            grey = self._faults.spoil(np.vstack(pictures), seconds)
+        image = self._optics.record(grey, int(self._random(f"noise {taken}").integers(2**32)))
+        return Frame(stamp, self._faults.compress(image))
 
-    def _expose(self, map_from_canvas: Pose, velocity: Array, moving: list[Box]) -> Array:
-        grey, inverse_depth = self._renderer.render(self._optics.canvas, map_from_canvas, moving)
-        if self.scenario.exposure:
-            grey = self._optics.blur(grey, inverse_depth, velocity * self.scenario.exposure)
-        if self.scenario.readout:
-            grey = self._optics.shear(grey, inverse_depth, velocity * self.scenario.readout)
-        return grey
+    def _expose(self, map_from_canvas: Pose, velocity: Array, moving: list[Box], seconds: float) -> Array:
+        scenario, optics, nod = self.scenario, self._optics, self._faults.nod
+        grey, inverse_depth = self._renderer.render(optics.canvas, map_from_canvas, moving)
+        if scenario.exposure:
+            grey = optics.blur(grey, inverse_depth, velocity * scenario.exposure)
+        if scenario.readout:
+            tilts = nod(seconds + scenario.readout * optics.row_delays.astype(float)) - nod(seconds) if scenario.nodding else None
+            grey = optics.shear(grey, inverse_depth, velocity * scenario.readout, tilts)
+        return self._faults.project_dots(grey, inverse_depth, optics.canvas)
 
     @cached_property
     def pinhole(self) -> Camera:
@@ -119,9 +168,19 @@ class SimulatedDrive(Drive):
     def _instant(self, seconds: float) -> tuple[Pose, Array, list[Box]]:
         """The camera's pose, its mean velocity while the image is taken, and the moving objects."""
         span = max(self.scenario.exposure, self.scenario.readout, 1e-3)
-        times = seconds + span * np.array([-0.5, 0, 0.5])
-        poses = self.vehicle.map_from_base(times, self.vehicle.stretch(np.full(3, seconds))) @ self.base_from_camera
-        return poses[1], to_step(invert(poses[0]) @ poses[2]) / span, self._traffic.boxes(seconds, poses[1, :2, 3])
+        times = seconds + np.array([-span / 2, 0, span / 2, -decoys.FORKLIFT_LAG])
+        poses = self.vehicle.map_from_base(times, self.vehicle.stretch(np.full(4, seconds))) @ self.base_from_camera
+        before, now, after, earlier = poses
+        moving = self._traffic.boxes(seconds, now[:2, 3])
+        if self._pushed:
+            moving += self._pushed.boxes(seconds)
+        if self._forklift:
+            moving += self._forklift.boxes(seconds, now[:2, 3], float(decoys.heading(earlier)))
+        return now @ self._nodded(seconds), to_step(invert(before) @ after) / span, moving
+
+    def _nodded(self, seconds: float) -> Pose:
+        """The camera's pose in the frame that it would have on a stiff mast."""
+        return from_step(np.array([0, 0, 0, self._faults.nod(seconds), 0, 0]))
 
     def _random(self, purpose: str) -> Generator:
         """A stream for each purpose, so that changing one condition leaves the others as they were."""

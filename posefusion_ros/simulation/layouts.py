@@ -42,6 +42,8 @@ class Racking:
 
     def build(self, line: Line, along: float, left: float, bays: int) -> None:
         fixtures, rng, slot = self._scene.fixtures, self._rng, (self.bay - 0.1) / self._slots
+        space = (bays * self.bay + 0.1, self.depth, self._levels * self._pitch)
+        self._scene.racks.append(line.box((along - 0.05, left, 0), space, PLAIN))
         for side in (left, left + self.depth - 0.08):
             for post in along + self.bay * np.arange(bays + 1):
                 fixtures.append(line.box((post - 0.04, side, 0), (0.08, 0.08, self._levels * self._pitch), PLAIN, self._post))

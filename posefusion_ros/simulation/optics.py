@@ -29,7 +29,7 @@ class Optics:
         focal = round(width / 2 / float(np.tan(np.radians(scenario.field_of_view) / 2)), 3)
         # Off-centre and not quite square, like a real camera, so that code which assumes otherwise shows an error.
         self.camera = self.canvas = Camera(width, height, focal, round(focal * 1.003, 3), width * 0.504, height * 0.492)
-        self._noise = scenario.noise
+        self._noise, self._amplification = scenario.noise, scenario.low_light
         self._lens: Array | None = None
         self.turns = [np.eye(4)]
         """`camera_from_canvas`."""
@@ -38,6 +38,9 @@ class Optics:
         elif scenario.distortion:
             self._bend(scenario.distortion)
         self._grid = np.mgrid[: self.canvas.height, : self.canvas.width][::-1].astype(np.float32)
+        self.row_delays = self._grid[1, :, 0] / self.canvas.height - 0.5
+        """When each row of the canvas is read, as a share of the readout from the stamp."""
+        self._tilt_motion = self._image_motion(np.zeros_like(self._grid[0]), np.array([0, 0, 0, 1, 0, 0]))
 
     def _fit_fisheye(self, field_of_view: float) -> None:
         ideal, half = self.camera, field_of_view / 2
@@ -82,10 +85,16 @@ class Optics:
             grey = cv2.addWeighted(ahead, 0.5, behind, 0.5, 0)
         return grey
 
-    def shear(self, grey: Array, inverse_depth: Array, step: Array) -> Array:
-        """A rolling shutter: the camera makes `step` between the first row and the last, and the stamp is the middle row's."""
-        delays = self._grid[1] / self.canvas.height - 0.5
-        return _resample(grey, self._grid - delays * self._image_motion(inverse_depth, step))
+    def shear(self, grey: Array, inverse_depth: Array, step: Array, tilts: Array | None = None) -> Array:
+        """A rolling shutter: the camera makes `step` between the first row and the last, and the stamp is the middle row's.
+
+        `tilts` are radians by which it is tipped up besides, while each row is read.
+        """
+        flow = self._image_motion(inverse_depth, step)
+        flow *= self.row_delays[:, None]
+        if tilts is not None:
+            flow += self._tilt_motion * tilts.astype(np.float32)[:, None]
+        return _resample(grey, np.subtract(self._grid, flow, out=flow))
 
     def _image_motion(self, inverse_depth: Array, step: Array) -> Array:
         canvas = self.canvas
@@ -97,7 +106,7 @@ class Optics:
         if self._lens is not None:
             # Outside a fisheye's image circle it is black.
             grey = cv2.remap(grey, self._lens[0], self._lens[1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_CONSTANT)
-        return np.asarray(raster.digitize(grey, float(self._noise), seed))
+        return np.asarray(raster.digitize(grey, float(self._noise), float(self._amplification), seed))
 
 
 def stated_camera(true: Camera, scenario: Scenario) -> Camera:

@@ -12,7 +12,8 @@ from numpy import float32, int32, uint32, uint64
 from posefusion_ros.extras import import_extra
 from posefusion_ros.geometry.pose import Array
 
-njit = import_extra("numba", "sim").njit
+numba = import_extra("numba", "sim")
+njit = numba.njit
 
 Scalar = Any
 """A 32-bit number in compiled code."""
@@ -28,6 +29,22 @@ GAIN, GLOW, TEXELS_S, TEXELS_T, LIGHT_X, LIGHT_Y = 0, 1, 2, 3, 4, 7
 ZERO, HALF, ONE = float32(0), float32(0.5), float32(1)
 compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 inlined = njit(inline="always", fastmath=True, error_model="numpy")
+
+
+@numba.extending.intrinsic
+def times(_: Any, first: Any, second: Any) -> Any:
+    """A product that wraps at 32 bits. numba's own has 64, which vector units are several times slower at."""
+    return numba.uint32(numba.uint32, numba.uint32), lambda _context, builder, _signature, factors: builder.mul(*factors)
+
+
+@numba.extending.intrinsic
+def _scrambled(_: Any, bits: Any, shift: Any, factor: Any) -> Any:
+    """One round of a hash, `(bits ^ bits >> shift) * factor`, likewise in 32 bits."""
+
+    def build(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return builder.mul(builder.xor(values[0], builder.lshr(values[0], values[1])), values[2])
+
+    return numba.uint32(numba.uint32, numba.uint32, numba.uint32), build
 
 
 @compiled
@@ -89,7 +106,7 @@ def _bilinear(texels: Array, start: int, side: int, level_u: Scalar, level_v: Sc
 
 
 @inlined
-def _level(squared_footprint: Scalar, most: Scalar) -> Scalar:
+def mip_level(squared_footprint: Scalar, most: Scalar) -> Scalar:
     """log2 of the footprint, read off the float's bits: piecewise linear, and continuous."""
     return min(max(float32(float32(squared_footprint).view(int32)) * float32(0.5**24) - float32(63.5), ZERO), most)
 
@@ -100,13 +117,11 @@ def draw(
 ) -> None:
     """Fill out[0] with grey levels and out[1] with inverse depths. `textures` holds each face's start, side and levels."""
     height, width = out.shape[1:]
-    sample_x, sample_y = np.empty(width * SAMPLES, float32), np.empty(width * SAMPLES, float32)
-    for k in range(width * SAMPLES):
-        sample_x[k], sample_y[k] = k // SAMPLES + samples[0, k % SAMPLES], samples[1, k % SAMPLES]
+    sample_x, sample_y = sample_places(samples, width)
     nearest, owner = np.empty(width * SAMPLES, float32), np.zeros(width * SAMPLES, int32)
     columns, owners, shares = np.empty_like(owner), np.empty_like(owner), np.empty_like(nearest)
     for row in range(height):
-        _cover(matrices, rows, row, sample_x, sample_y, nearest, owner)
+        cover(matrices, rows, row, sample_x, sample_y, SAMPLES, nearest, owner)
         count = _fragments(owner, columns, owners, shares)
         _shade(matrices, faces, textures, texels, lightmap, row, columns[:count], owners, shares, out[0, row])
         for x in range(width):
@@ -114,10 +129,20 @@ def draw(
 
 
 @compiled
-def _cover(m: Array, rows: Array, row: int, sample_x: Array, sample_y: Array, nearest: Array, owner: Array) -> None:
-    """Find the nearest face at each sample of one row of pixels."""
+def sample_places(samples: Array, width: int) -> tuple[Array, Array]:
+    """The x and y of all samples in the first row of pixels."""
+    each = samples.shape[1]
+    sample_x, sample_y = np.empty(width * each, float32), np.empty(width * each, float32)
+    for k in range(width * each):
+        sample_x[k], sample_y[k] = k // each + samples[0, k % each], samples[1, k % each]
+    return sample_x, sample_y
+
+
+@compiled
+def cover(m: Array, rows: Array, row: int, sample_x: Array, sample_y: Array, each: int, nearest: Array, owner: Array) -> None:
+    """Find the nearest face at each sample of one row of pixels, which have `each` samples."""
     nearest[:] = 0
-    y, last = float32(row), float32(len(nearest) // SAMPLES - 1)
+    y, last = float32(row), float32(len(nearest) // each - 1)
     for face in range(len(m)):
         if row < rows[face, 0] or row > rows[face, 1]:
             continue
@@ -129,8 +154,8 @@ def _cover(m: Array, rows: Array, row: int, sample_x: Array, sample_y: Array, ne
         left, right = _narrow(left, right, wx - tx, wy - ty, w0 - t0)
         if left > right:
             continue
-        # Unsigned indices and no branches, so that this loop is vectorized.
-        for k in range(uint64(int(np.ceil(left)) * SAMPLES), uint64((int(right) + 1) * SAMPLES)):
+        # Unsigned indices, no branches and whole vectors of eight, so that this loop is vectorized.
+        for k in range(uint64(int(np.ceil(left)) * each & -8), uint64(min((int(right) + 1) * each + 7 & -8, len(nearest)))):
             px, py = sample_x[k], sample_y[k]
             s, t, w = sx * px + sy * py + s0, tx * px + ty * py + t0, wx * px + wy * py + w0
             wins = (s >= ZERO) & (t >= ZERO) & (s <= w) & (t <= w) & (w > nearest[k])
@@ -188,7 +213,7 @@ def _shade(
         per_s, per_t = faces[f, TEXELS_S] * depth, faces[f, TEXELS_T] * depth
         sx, sy = (m[f, 0] - s * m[f, 6]) * per_s, (m[f, 1] - s * m[f, 7]) * per_s
         tx, ty = (m[f, 3] - t * m[f, 6]) * per_t, (m[f, 4] - t * m[f, 7]) * per_t
-        level_u, level_v = _level(sx * sx + sy * sy, most), _level(tx * tx + ty * ty, most)
+        level_u, level_v = mip_level(sx * sx + sy * sy, most), mip_level(tx * tx + ty * ty, most)
         i, j = int32(level_u), int32(level_v)
         a, b = level_u - float32(i), level_v - float32(j)
         u, v = s * faces[f, TEXELS_S] / float32(side), t * faces[f, TEXELS_T] / float32(side)
@@ -221,17 +246,15 @@ def image_motion(inverse_depth: Array, intrinsics: Array, step: Array) -> Array:
 
 
 @compiled
-def digitize(grey: Array, noise: float, seed: int) -> Array:
+def digitize(grey: Array, noise: float, amplification: float, seed: int) -> Array:
     """Round to 8 bits after adding noise that grows with the signal. A hash is much quicker here than a generator."""
     levels, image = grey.ravel(), np.empty(grey.size, np.uint8)
     # The sum of a hash's four bytes is near normal, with a mean of 510 and a standard deviation of 147.8.
-    gain, key = float32(noise / 147.8), uint32(seed)
+    gain, shot, key = float32(noise / 147.8), float32(amplification / 256), uint32(seed)
     for k in range(grey.size):
-        bits = uint32(uint32(uint32(k) * uint32(0x9E3779B1)) ^ key)
-        bits = uint32(uint32(bits ^ bits >> uint32(16)) * uint32(0x85EBCA6B))
-        bits = uint32(uint32(bits ^ bits >> uint32(13)) * uint32(0xC2B2AE35))
-        bits = uint32(bits ^ bits >> uint32(16))
-        normal = float32(int32((bits & 255) + (bits >> 8 & 255) + (bits >> 16 & 255) + (bits >> 24)) - 510)
-        level = levels[k] + normal * gain * np.sqrt(HALF + levels[k] * float32(1 / 256))
+        bits = uint32(times(uint32(k), uint32(0x9E3779B1)) ^ key)
+        bits = _scrambled(_scrambled(_scrambled(bits, 16, 0x85EBCA6B), 13, 0xC2B2AE35), 16, 1)
+        normal = float32(int32((bits & 255) + (bits >> 8 & 255) + (bits >> 16 & 255) + (bits >> 24) - 510))
+        level = levels[k] + normal * gain * np.sqrt(HALF + levels[k] * shot)
         image[k] = int32(min(max(level + HALF, ZERO), float32(255)))
     return image.reshape(grey.shape)

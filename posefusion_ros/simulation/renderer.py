@@ -8,7 +8,7 @@ import numpy as np
 
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array, Pose, invert
-from posefusion_ros.simulation import raster
+from posefusion_ros.simulation import quick_raster, raster
 from posefusion_ros.simulation.splats import Splats
 
 # Each face of the cube from -1 to 1 as seen from outside: the side to the right, the side down, the top left corner.
@@ -42,13 +42,20 @@ class Renderer:
     """`textures` are square, a power of two wide. So is `lightmap`, which spans `extent` metres around the origin."""
 
     def __init__(
-        self, boxes: Sequence[Box], textures: Sequence[Array], lightmap: Array, extent: float, splats: Splats | None = None
+        self,
+        boxes: Sequence[Box],
+        textures: Sequence[Array],
+        lightmap: Array,
+        extent: float,
+        splats: Splats | None = None,
+        quick: bool = False,
     ) -> None:
-        pyramids = [_pyramid(texture).ravel() for texture in textures]
+        pyramids = [(quick_raster.padded(_pyramid(texture)) if quick else _pyramid(texture)).ravel() for texture in textures]
         starts = np.cumsum([0, *map(len, pyramids)])[:-1]
         sides = np.array([len(texture) for texture in textures])
         self._textures = np.column_stack([starts, sides, np.log2(sides)]).astype(np.int32)
         self._texels = np.concatenate(pyramids)
+        self._pairs = quick_raster.texel_pairs(self._texels) if quick else None
         self._lightmap, self._extent = lightmap.astype(np.float32), extent
         self._still, self._splats = self._faces(boxes), splats
 
@@ -63,7 +70,9 @@ class Renderer:
             in_view.append((matrices, rows, faces[seen], textures[seen]))
         matrices, rows, faces, textures = map(np.concatenate, zip(*in_view, strict=True))
         out = np.zeros((2, camera.height, camera.width), np.float32)
-        if len(matrices):
+        if len(matrices) and self._pairs is not None and samples is raster.SPREAD_SAMPLES:
+            quick_raster.draw(matrices, rows, faces, textures, self._pairs, self._lightmap, out)
+        elif len(matrices):  # A quick renderer comes here only for depths, to which the texels' layout is nothing.
             raster.draw(matrices, rows, faces, textures, self._texels, self._lightmap, samples, out)
         if self._splats:
             self._splats.draw(camera, map_from_camera, *out)

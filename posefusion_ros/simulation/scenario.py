@@ -39,6 +39,7 @@ class Scenario(Settings):
     exposure: float = setting(0.0, "Seconds the shutter is open, which blurs along the camera's motion.", (0.0, 0.05))
     readout: float = setting(0.0, "Seconds that a rolling shutter takes from the first row to the last.", (0.0, 0.05))
     noise: float = setting(1.5, "Standard deviation of the sensor's noise at mid-grey, in grey levels.", (0.0, 30.0))
+    quick: bool = setting(False, "Render several times as fast, with 4 samples a pixel in place of 16.")
 
     focal_error: float = setting(0.0, "Share by which the stated calibration overstates the focal length.", (-0.5, 0.5))
     centre_error_x: float = setting(0.0, "Pixels that the stated principal point is right of the true one.", (-100.0, 100.0))
@@ -58,12 +59,31 @@ class Scenario(Settings):
     light: float = setting(1.0, "Brightness, as a multiple of the site's own.", (0.05, 2.0))
     uneven_light: float = setting(0.0, "Most that the light changes from place to place, as a share.", (0.0, 0.9))
     absorbers: int = setting(0, "Number of free-standing black walls.", (0, 12))
+    hoarding: float = setting(0.0, "Height in metres of black walls that hide all the racks.", (0.0, 10.0))
     objects: int = setting(0, "Number of crates that stand on the floor.", (0, 40))
     labyrinth: bool = setting(False, "Stand an L-shaped corridor of low walls on an open floor.")
     moving_objects: int = setting(0, "Number of objects that move about the floor.", (0, 20))
     kidnaps: int = setting(0, "Number of jumps to another place, evenly spaced in time.", (0, 100))
     blackout_start: float = setting(0.0, "Seconds into the drive at which the image goes black.", (0.0, 7200.0))
     blackout_seconds: float = setting(0.0, "How long the image stays black.", (0.0, 7200.0))
+
+    trouble_start: float = setting(0.0, "Seconds into the drive for pushed stock, a poster, a screen or a freeze.", (0.0, 7200.0))
+    forklift: float = setting(0.0, "Share of the view that a forklift covers while it is straight ahead.", (0.0, 0.8))
+    forklift_path: str = setting("crossing", "How the forklift moves.", choices=("crossing", "ahead"))
+    stock_pushed: float = setting(0.0, "Metres that stock in view is slowly pushed aside during the drive.", (0.0, 5.0))
+    rack_moved: float = setting(0.0, "Metres that a rack in view has been moved, with its stock.", (0.0, 5.0))
+    poster: float = setting(0.0, "Share of the view that a standing picture of another place covers from 2 m.", (0.0, 1.0))
+    screen: float = setting(0.0, "Share of the view that a film of another drive covers.", (0.0, 1.0))
+    flicker: float = setting(0.0, "Share by which the light swings at 100 Hz; with a readout it makes bands.", (0.0, 1.0))
+    exposure_jumps: float = setting(0.0, "Most stops by which the exposure is off; it jumps about twice a second.", (0.0, 4.0))
+    low_light: float = setting(1.0, "Times less light, which the sensor's gain makes up for, with more shot noise.", (1.0, 500.0))
+    shake: int = setting(0, "Pixels of blur from vibration, in a new direction for each image.", (0, 63))
+    nodding: float = setting(0.0, "Degrees that the mast nods each way; with a readout the image wobbles.", (0.0, 2.0))
+    smudge: float = setting(0.0, "Share of the lens under grease; it also gets specks of dirt.", (0.0, 1.0))
+    jpeg_quality: int = setting(0, "Above 0, the quality of the JPEG that the camera itself makes.", (0, 100))
+    dots: int = setting(0, "Number of dots from a depth camera's projector.", (0, 20000))
+    repeats: float = setting(0.0, "Share of the images that the driver replaces with the one before.", (0.0, 0.9))
+    freeze_seconds: float = setting(0.0, "How long the driver sends one image again and again.", (0.0, 7200.0))
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -76,6 +96,12 @@ class Scenario(Settings):
             raise PosefusionError(
                 "a point cloud has its own size and stock; leave out size, look_alike, stock_changed and aisles"
             )
+        if self.point_cloud and (self.stock_pushed or self.rack_moved or self.hoarding):
+            raise PosefusionError("a point cloud has no stock or racks; leave out stock_pushed, rack_moved and hoarding")
+        if self.layout == "room" and (self.rack_moved or self.forklift):
+            raise PosefusionError("a room has no racks, and no space for a forklift; use the hall or aisles layout")
+        if self.trouble_start >= self.seconds:
+            raise PosefusionError(f"trouble_start is {self.trouble_start}; give a time within the drive's {self.seconds} s")
         if self.labyrinth and self.layout == "aisles":
             raise PosefusionError("a labyrinth needs an open floor; use the hall or room layout")
         if self.kidnaps >= self.frame_count:

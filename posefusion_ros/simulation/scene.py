@@ -27,6 +27,8 @@ class Scene:
     fixtures: list[Box] = field(default_factory=list)
     signs: list[Box] = field(default_factory=list)
     stock: list[Box] = field(default_factory=list)
+    racks: list[Box] = field(default_factory=list)
+    """The space that each rack takes. These are not drawn."""
     floors: list[tuple[float, float, float, float]] = field(default_factory=list)
     """Clear floor as rectangles (least x, least y, most x, most y), which overlap where they join.
 

@@ -59,6 +59,16 @@ def poster(rng: Generator) -> Array:
     return image
 
 
+def machinery(rng: Generator) -> Array:
+    """A vehicle's side: panels, grilles and plates, rich in corners."""
+    image = _paper(rng, rng.uniform(70, 190))
+    for _ in range(rng.integers(25, 50)):
+        _shape(rng, image, rng.uniform(15, 240), 30)
+    for _ in range(5):
+        _write(rng, image, rng.integers((0, 20), (190, 250)), rng.uniform(0.4, 0.9), float(rng.choice([15, 245])))
+    return image
+
+
 def window(rng: Generator) -> Array:
     image = np.full((SIDE, SIDE), rng.integers(150, 256), np.uint8)
     frame, half_bar = rng.integers(40, 130), rng.integers(2, 7)
