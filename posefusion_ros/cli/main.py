@@ -13,7 +13,7 @@ from posefusion_ros.runtime import prepare_process
 
 COMMANDS = (
     *("demo", "info", "calibrate", "map", "export", "localize", "replay", "evaluate"),
-    *("convert", "flow", "simulate", "train", "experiment", "benchmark"),
+    *("convert", "flow", "simulate", "train", "experiment", "benchmark", "stress"),
 )
 
 

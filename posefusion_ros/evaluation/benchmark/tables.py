@@ -78,12 +78,12 @@ BY_DRIVE: dict[str, dict[str, Column]] = {
 def tables(results: Mapping[str, Any]) -> str:
     sites = results["sites"]
     drives = {f"{site}/{drive}": row for site, each in sites.items() for drive, row in each["drives"].items()}
-    parts = [_table("Mapping", "Site", MAPPING, {site: each["map"] for site, each in sites.items()})]
-    parts += [_table(title, "Drive", columns, drives) for title, columns in BY_DRIVE.items()]
+    parts = [table("Mapping", "Site", MAPPING, {site: each["map"] for site, each in sites.items()})]
+    parts += [table(title, "Drive", columns, drives) for title, columns in BY_DRIVE.items()]
     return "\n".join([f"{_plain(results['machine'])}\n", *filter(None, parts)])
 
 
-def _table(title: str, heading: str, columns: Mapping[str, Column], rows: Mapping[str, Any]) -> str:
+def table(title: str, heading: str, columns: Mapping[str, Column], rows: Mapping[str, Any]) -> str:
     """A column with no figure is left out, and so is a table with none."""
     cells = {name: [_cell(column, row) for row in rows.values()] for name, column in columns.items()}
     cells = {name: texts for name, texts in cells.items() if set(texts) - {"-"}}
