@@ -36,9 +36,8 @@ class CameraFaults:
         """For each frame, the index of the one whose image the driver sends."""
         scenario, indices = self._scenario, np.arange(self._scenario.frame_count)
         since = indices / scenario.rate - scenario.trouble_start
-        stale = (self._random("repeats").random(len(indices)) < scenario.repeats) | (since > 0) & (
-            since < scenario.freeze_seconds
-        )
+        stale = self._random("repeats").random(len(indices)) < scenario.repeats
+        stale |= (since > 0) & (since < scenario.freeze_seconds)
         return np.maximum.accumulate(np.where(stale, 0, indices))
 
     def nod(self, seconds: Array | float) -> Array:

@@ -94,7 +94,7 @@ def move_rack(scene: Scene, views: Pose, metres: float) -> None:
 
 
 def stand_poster(scene: Scene, renderer: Renderer, camera: Camera, views: Pose, share: float, elsewhere: Pose) -> None:
-    """Stand a picture of the view from `elsewhere`, at its true size, where it covers `share` of one of the views.
+    """Stand a true-size picture of the most detailed view from `elsewhere`, where it covers `share` of one of `views`.
 
     It is the first view in which the poster is on clear floor and off the route, or else the first to do best by those.
     """
@@ -115,8 +115,9 @@ def stand_poster(scene: Scene, renderer: Renderer, camera: Camera, views: Pose, 
     # The picture is what a level camera would see through the board, if that were a window at the other place.
     fx, fy, middle = POSTER_TEXELS * distance / wide, POSTER_TEXELS * distance / high, (POSTER_TEXELS - 1) / 2
     window = Camera(POSTER_TEXELS, POSTER_TEXELS, fx, fy, middle, middle + fy * view[2, 2])
-    level = from_step(np.array([*elsewhere[:3, 3], 0, 0, heading(elsewhere)])) @ BODY_FROM_OPTICAL
-    picture = renderer.render(window, level)[0].clip(0, 255).astype(np.uint8)
+    levels = (from_step(np.array([*pose[:3, 3], 0, 0, heading(pose)])) @ BODY_FROM_OPTICAL for pose in elsewhere)
+    pictures = (renderer.render(window, level)[0].clip(0, 255).astype(np.uint8) for level in levels)
+    picture = max(pictures, key=lambda picture: abs(np.diff(picture.astype(int))).sum())
     scene.signs.append(facing(view)._replace(texture=scene.paint(picture), glows=True))
 
 

@@ -78,7 +78,9 @@ class SimulatedDrive(Drive):
         if scenario.hoarding:
             conditions.place_hoarding(scene, scenario.hoarding)
         if scenario.poster:
-            elsewhere = self._other_view(scenario.trouble_start)
+            others = np.array([self._other_view(seconds) for seconds in np.linspace(0, scenario.seconds, 12)])
+            metres = separation(others, views[0])[0]
+            elsewhere = others[metres >= np.median(metres)]
             decoys.stand_poster(scene, self._still_renderer(), self.true_camera, views, scenario.poster, elsewhere)
         self._pushed = self._forklift = None
         if scenario.stock_pushed:

@@ -1,7 +1,9 @@
 """The three kinds of site. A site depends on its seed, layout and size alone."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from numpy.random import Generator
@@ -59,6 +61,13 @@ class Racking:
 
 
 def build_scene(site_seed: int, layout: str, size: float) -> Scene:
+    """The caller's own copy to change, but for the textures' pixels, which are shared."""
+    scene = _built(site_seed, layout, size)
+    return replace(scene, **{name: copy(value) for name, value in vars(scene).items()})
+
+
+@lru_cache(maxsize=2)  # Painting a site takes as long as rendering dozens of frames.
+def _built(site_seed: int, layout: str, size: float) -> Scene:
     build = {"hall": _hall, "aisles": _aisles, "room": _room}[layout]
     rng = np.random.default_rng([site_seed, *layout.encode()])
     scene = build(rng, size)

@@ -31,7 +31,7 @@ TROUBLES: dict[str, Draw] = {
     "poster": lambda rng: {"poster": rng.uniform(0.3, 0.7)},
     "screen": lambda rng: {"screen": rng.uniform(0.25, 0.5)},
     "black walls": lambda rng: {"absorbers": rng.integers(2, 5)},
-    "roof only": lambda rng: {"hoarding": rng.uniform(3, 4.5)},
+    "roof only": lambda rng: {"hoarding": rng.uniform(2.2, 3.2), "mount_pitch": rng.uniform(-15, -5)},
     "kidnapped": lambda rng: {"kidnaps": rng.integers(1, 3)},
     "flicker": lambda rng: {"flicker": rng.uniform(0.15, 0.45), "readout": rng.uniform(0.015, 0.03)},
     "exposure jumps": lambda rng: {"exposure_jumps": rng.uniform(1, 2)},
