@@ -93,7 +93,7 @@ def _smudge(rng: Generator, shape: tuple[int, int], share: float) -> tuple[Array
     """The share of the light that passes straight through each part of the lens, and the share that grease scatters."""
     blotches = cv2.resize(rng.standard_normal((4, 5), np.float32), shape[::-1], interpolation=cv2.INTER_CUBIC)
     grease = cv2.blur((blotches >= np.quantile(blotches, 1 - share)).astype(np.float32), (shape[1] // 12,) * 2)
-    passed = np.ones(shape, np.float32)
+    passed: Array = np.ones(shape, np.float32)
     for _ in range(SPECKS):
         cv2.circle(passed, rng.integers(shape[::-1]).tolist(), round(shape[1] * rng.uniform(0.008, 0.035)), 0.25, -1)
     passed = cv2.GaussianBlur(passed, (0, 0), shape[1] / 200)

@@ -1,6 +1,8 @@
 """Pictures of a world that is made of textured boxes, and perhaps a point cloud."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+from math import isqrt
 from typing import NamedTuple
 
 import cv2
@@ -39,7 +41,7 @@ class Box(NamedTuple):
 
 
 class Renderer:
-    """`textures` are square, a power of two wide. So is `lightmap`, which spans `extent` metres around the origin."""
+    """`textures` (bytes) and `lightmap` are square, a power of two wide. The latter spans `extent` metres around the origin."""
 
     def __init__(
         self,
@@ -50,7 +52,7 @@ class Renderer:
         splats: Splats | None = None,
         quick: bool = False,
     ) -> None:
-        pyramids = [(quick_raster.padded(_pyramid(texture)) if quick else _pyramid(texture)).ravel() for texture in textures]
+        pyramids = [(_quick_pyramid(texture.tobytes()) if quick else _pyramid(texture)).ravel() for texture in textures]
         starts = np.cumsum([0, *map(len, pyramids)])[:-1]
         sides = np.array([len(texture) for texture in textures])
         self._textures = np.column_stack([starts, sides, np.log2(sides)]).astype(np.int32)
@@ -96,6 +98,11 @@ class Renderer:
         gain = albedo * (0.9 + normals @ SHADING)
         faces = np.column_stack([gain * ~glows, albedo * glows, repeats * textures[:, 1:2], cells[..., 0], cells[..., 1]])
         return frames, faces.astype(np.float32), textures
+
+
+@lru_cache(maxsize=256)  # A long run renders one site for many short drives.
+def _quick_pyramid(texture: bytes) -> Array:
+    return quick_raster.padded(_pyramid(np.frombuffer(texture, np.uint8).reshape(isqrt(len(texture)), -1)))
 
 
 def _pyramid(texture: Array) -> Array:

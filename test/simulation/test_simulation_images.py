@@ -92,9 +92,12 @@ def test_blur_is_the_mean_of_the_views_during_the_exposure():
     assert abs(optics.blur(sharp, inverse_depth, step) - truth).sum() < 0.2 * abs(sharp - truth).sum()
 
 
-@pytest.mark.parametrize(("layout", "distortion"), [("hall", 0.0), ("aisles", -0.1), ("room", 0.05)])
-def test_corners_move_as_the_depth_and_the_reference_poses_say(layout, distortion):
-    drive = SimulatedDrive(Scenario(layout=layout, distortion=distortion, motion="survey", seconds=10))
+@pytest.mark.parametrize(
+    ("layout", "distortion", "quick"),
+    [("hall", 0.0, False), ("aisles", -0.1, False), ("room", 0.05, False), ("aisles", 0.0, True)],
+)
+def test_corners_move_as_the_depth_and_the_reference_poses_say(layout, distortion, quick):
+    drive = SimulatedDrive(Scenario(layout=layout, distortion=distortion, quick=quick, motion="survey", seconds=10))
     rectify, poses, stamps, errors = Rectifier(drive.camera), drive.reference().poses, drive.stamps().tolist(), []
     for index in range(0, 220, 40):
         first, second = (rectify(drive.frame(stamp).image) for stamp in stamps[index : index + 2])

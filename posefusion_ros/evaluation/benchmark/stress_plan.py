@@ -100,4 +100,4 @@ def _drive(name: str, site: Scenario, number: int, always: tuple[str, ...]) -> P
         values["look_alike"] = 1 + number
         troubles.append("look-alike site")
     plain = {key: value if isinstance(value, str) else round(np.asarray(value).item(), 4) for key, value in values.items()}
-    return PlannedDrive(name, replace(site, **plain), (*troubles, *always))  # type: ignore[arg-type]
+    return PlannedDrive(name, replace(site, **plain), (*troubles, *always))

@@ -40,7 +40,7 @@ def localize_drive(planned: PlannedDrive, site: Path, out: Path) -> Record:
     def work() -> Record:
         drive = SimulatedDrive(planned.scenario)
         results, route = list(localize(site, drive)), drive.reference()
-        reasons = Counter(result.fused.reason.value for result in results if result.fused.reason and not result.fused.fix)
+        reasons = Counter(reason.value for result in results if (reason := getattr(result.fused, "reason", None)))
         fixes = {"fused": [result.fused.fix for result in results], "absolute": [result.absolute for result in results]}
         scores = {
             name: score([fix for fix in own if fix], route, bool(planned.scenario.look_alike)) for name, own in fixes.items()
