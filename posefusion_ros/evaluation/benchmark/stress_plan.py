@@ -84,6 +84,8 @@ def _site(seed: int, index: int, drives: int) -> PlannedSite:
 def _drive(name: str, site: Scenario, number: int, always: tuple[str, ...]) -> PlannedDrive:
     rng, seconds = np.random.default_rng([site.site_seed, number]), DRIVE_FRAMES / site.rate
     troubles = rng.choice(list(TROUBLES), rng.choice(len(TROUBLE_COUNTS), p=TROUBLE_COUNTS), replace=False).tolist()
+    if {"forklift crossing", "forklift ahead"} <= set(troubles):  # A drive has one forklift.
+        troubles.remove("forklift ahead")
     if rng.random() < MISCALIBRATED:
         troubles += rng.choice(list(LENS_ERRORS), rng.integers(1, len(LENS_ERRORS) + 1), replace=False).tolist()
     values = {
