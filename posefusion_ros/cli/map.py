@@ -39,7 +39,7 @@ def run(arguments: Namespace) -> None:
     from posefusion_ros.mapping.survey import Workspace
 
     settings, scale = read_settings(arguments, MapSettings), read_settings(arguments, ScaleSettings)
-    _check_options(arguments, scale)
+    _check_options(arguments, settings, scale)
     drives = [drive_from(arguments, path) for path in arguments.drives]
     with staged(arguments.out) as draft:
         site, notes = _build(arguments, drives, settings, scale, Workspace(progress=True, folder=draft.parent))
@@ -49,7 +49,7 @@ def run(arguments: Namespace) -> None:
     print(*notes, site.describe(), f"Wrote {arguments.out}", sep="\n")
 
 
-def _check_options(arguments: Namespace, scale: ScaleSettings) -> None:
+def _check_options(arguments: Namespace, settings: MapSettings, scale: ScaleSettings) -> None:
     for option, needed in NEEDS.items():
         if getattr(arguments, option) and not getattr(arguments, needed):
             raise PosefusionError(f"--{option.replace('_', '-')} has no effect alone; give --{needed} too")
@@ -61,6 +61,8 @@ def _check_options(arguments: Namespace, scale: ScaleSettings) -> None:
         raise PosefusionError(
             f"--update takes its scale from the Site, and --tune from reference poses; leave out {SCALE_OPTIONS}"
         )
+    if scale.given and settings.fixed_references:
+        raise PosefusionError(f"with {SCALE_OPTIONS} the poses come from the images; leave out --fixed-references")
     if arguments.colmap and scale.given == arguments.in_metres:
         raise PosefusionError("a COLMAP model has no unit; give one of --in-metres, --camera-height and --positions")
 

@@ -12,18 +12,17 @@ from posefusion_ros.geometry.pose import Array, Pose
 from posefusion_ros.geometry.projection import unit
 from posefusion_ros.mapping.keyframes import posed_frames
 from posefusion_ros.mapping.site import DESCRIPTOR_SCALE, Site, parts
-from posefusion_ros.mapping.structure.adjustment import adjust
-from posefusion_ros.mapping.structure.bundle import MAX_DEPTH_ERROR, Bundle, join, refine_points, seen_matrix, well_placed
+from posefusion_ros.mapping.structure.bundle import MAX_DEPTH_ERROR, Bundle, join, refine_points, seen_matrix
 from posefusion_ros.mapping.structure.patch_growing import Grown, PatchGrower
 from posefusion_ros.mapping.structure.point_filters import place_points, within_bounds
+from posefusion_ros.mapping.structure.posing import Poser
 from posefusion_ros.mapping.structure.priors import Priors
 from posefusion_ros.mapping.structure.straightening import straighten
-from posefusion_ros.mapping.structure.tracks import Tracks, find_tracks
-from posefusion_ros.mapping.survey import Survey, Workspace, has_clock, read_survey
+from posefusion_ros.mapping.structure.tracks import Tracks
+from posefusion_ros.mapping.survey import MIN_POINTS, Survey, Workspace, has_clock, read_survey
 from posefusion_ros.settings import MapSettings
 from posefusion_ros.vision.patches import Patches
 
-MIN_POINTS = 50
 DESCRIPTOR_AXES, BASIS_SAMPLES = 48, 50_000
 
 
@@ -32,33 +31,20 @@ def build_site(drives: Sequence[Drive], settings: MapSettings, progress: bool = 
 
 
 def map_drives(drives: Sequence[Drive], settings: MapSettings, workspace: Workspace) -> tuple[Site, list[str]]:
-    """Also returns what the images revealed about the reference poses, in sentences."""
+    """Also returns what the images revealed about the reference poses and the lenses, in sentences."""
     survey = read_survey(drives, [posed_frames(drive) for drive in drives], settings, workspace)
     priors = survey.references(has_clock(drives))
-    return map_survey(survey, priors, settings, workspace), priors.findings()
+    site = map_survey(survey, priors, settings, workspace)
+    return site, priors.findings(site.keyframes) + survey.findings()
 
 
 def map_survey(survey: Survey, priors: Priors, settings: MapSettings, workspace: Workspace, basis: Array | None = None) -> Site:
     """`priors` learns the references' errors. Descriptors go on `basis`, or else on the site's own principal axes."""
-
-    def adjusted(bundle: Bundle, poses: Pose, tolerances: tuple[float, ...]) -> Pose:
-        _require(int(np.count_nonzero(bundle.view_counts())), survey)
-        for tolerance in workspace.shown(tolerances, "Adjusting", len(tolerances)):
-            if not priors.exact:
-                bundle, poses = adjust(bundle, poses, priors, tolerance, settings.fixed_rotations)
-        return poses
-
-    tracks = find_tracks(survey, priors.poses, settings, workspace)
-    poses = adjusted(well_placed(tracks.bundle, priors.poses, 60)[0], priors.poses, (20, 8, 3, 2))
-    if not priors.exact:
-        # Better poses pair the keyframes better, and let more of the true matches through.
-        tracks = find_tracks(survey, poses, settings, workspace)
-        poses = adjusted(place_points(tracks.bundle, poses, 8, survey, settings)[0], poses, (4, 2))
-
+    tracks, poses = Poser(survey, priors, settings, workspace).pose()
     features, used = place_points(tracks.bundle, poses, 3, survey, settings)
-    _require(int(np.count_nonzero(features.view_counts())), survey)
+    survey.require(int(np.count_nonzero(features.view_counts())))
     grown = grow_patches(survey, poses, features, workspace)
-    if not priors.exact:
+    if not priors.held:
         grown, poses, trusted = straighten(survey, grown, features, poses, priors, workspace)
         tracks = tracks.keep(trusted[tracks.bundle.view])
         features, used = place_points(tracks.bundle, poses, 3, survey, settings)
@@ -90,17 +76,9 @@ def cropped(site: Site, settings: MapSettings) -> Site:
 def grow_patches(survey: Survey, poses: Pose, features: Bundle, workspace: Workspace) -> Grown:
     grower = PatchGrower(survey.keyframes, poses, features, survey.depth)
     grown = [part for view in workspace.shown(range(len(poses)), "Patches", len(poses)) if (part := grower.grow(view))]
-    _require(sum(len(part.anchors) for part in grown), survey)
+    survey.require(sum(len(part.anchors) for part in grown))
     rest = (np.concatenate([getattr(part, name) for part in grown]) for name in ("anchors", "steps", "pictures"))
     return Grown(join([part.bundle for part in grown]), *rest)
-
-
-def _require(points: int, survey: Survey) -> None:
-    if points < MIN_POINTS:
-        raise PosefusionError(
-            f"only {points} points of {survey.name} agree with the reference poses and pass the settings; "
-            "check the calibration and that the poses are the camera's optical frame in the map frame, or drive farther"
-        )
 
 
 def _patches(grown: Grown, poses: Pose) -> tuple[Patches, sparse.csr_matrix]:

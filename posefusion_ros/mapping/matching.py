@@ -52,6 +52,12 @@ class Matcher:
         self._found: dict[Pair, Array] = {}
         self.seen, self.noise = zip(*map(attrgetter("features.seen", "features.noise"), keyframes), strict=True)
 
+    def over(self, keyframes: Sequence[Keyframe]) -> "Matcher":
+        """For the same features, seen elsewhere."""
+        matcher = Matcher(keyframes)
+        matcher._found = self._found
+        return matcher
+
     def match(self, pairs: Sequence[Pair]) -> Iterator[Array]:
         descriptors = lru_cache(64)(lambda view: self._keyframes[view].features.descriptors)
 

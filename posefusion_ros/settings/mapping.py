@@ -34,6 +34,7 @@ class MapSettings(Settings):
     min_neighbours: int = setting(0, "Drop a point with fewer other points than this within neighbour_radius.", (0, 100))
     neighbour_radius: float = setting(0.05, "For min_neighbours, as a share of the scene's depth.", (0.001, 1.0))
     site_bounds: str = setting("", "Drop points outside this box: 'xmin ymin zmin xmax ymax zmax' in the map frame.")
+    fixed_references: bool = setting(False, "Keep the reference poses and the calibration as given, whatever the images show.")
     fixed_rotations: bool = setting(False, "Keep the keyframes' rotations at the references' until the last adjustment.")
 
     def __post_init__(self) -> None:

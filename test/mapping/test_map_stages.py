@@ -88,15 +88,15 @@ def learnt(delay, mounting, seed):
 def test_a_clock_offset_and_a_mounting_error_are_found_under_wander(seed, delay):
     mounting = np.array([0.08, 0, -0.06, 0.03, 0.02, 0])
     priors = learnt(delay, mounting, seed)
-    assert priors.calibrations[0].delay == pytest.approx(delay, abs=0.006)
-    assert np.allclose(priors.calibrations[0].mounting, mounting, atol=[0.015] * 3 + [0.005] * 3)
+    assert priors.hand_eyes[0].delay == pytest.approx(delay, abs=0.006)
+    assert np.allclose(priors.hand_eyes[0].mounting, mounting, atol=[0.015] * 3 + [0.005] * 3)
     assert np.allclose(priors.deviations[::3], (0.03, 0.01), rtol=0.2)
-    assert ("ms early" if delay > 0 else "ms late") in " ".join(priors.findings())
+    assert ("ms early" if delay > 0 else "ms late") in " ".join(priors.findings(priors.poses))
 
 
 def test_wander_alone_is_seldom_taken_for_an_offset():
-    calibrations = [learnt(0.0, np.zeros(6), seed).calibrations[0] for seed in range(8)]
-    assert sum(bool(one.delay or one.mounting.any()) for one in calibrations) <= 1
+    hand_eyes = [learnt(0.0, np.zeros(6), seed).hand_eyes[0] for seed in range(8)]
+    assert sum(bool(one.delay or one.mounting.any()) for one in hand_eyes) <= 1
 
 
 def test_a_match_that_leaves_its_neighbours_is_dropped():

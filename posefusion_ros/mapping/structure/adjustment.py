@@ -9,7 +9,7 @@ from scipy.sparse.linalg import LinearOperator, cg, splu
 from posefusion_ros.geometry.pose import Array, Pose
 from posefusion_ros.geometry.steps import stepped
 from posefusion_ros.mapping.structure.bundle import Bundle, Linearized, refine_points, seen_matrix, sum_by
-from posefusion_ros.mapping.structure.priors import Priors, block_diagonal
+from posefusion_ros.mapping.structure.priors import Priors, block_diagonal, similarity_jacobian
 
 GROUP = 8
 """Consecutive keyframes that the preconditioner moves as one."""
@@ -24,47 +24,43 @@ FIXED = 1e-7
 
 def adjust(bundle: Bundle, poses: Pose, priors: Priors, tolerance: float, fixed_rotations: bool = False) -> tuple[Bundle, Pose]:
     """One Gauss-Newton step. `priors` learns from it how far it can be trusted."""
-    if not priors.exact:
-        information, pull = _reduced_system(bundle, poses, tolerance)
-        solver, steps = _Solver(information, poses), np.zeros((len(poses), 6))
-        held = sparse.diags(np.tile(np.repeat([0, fixed_rotations * FIXED**-2], 3), len(poses)))
+    if not priors.held:
+        system, steps = PoseSystem(bundle, poses, tolerance), np.zeros((len(poses), 6))
+        locked = sparse.diags(np.tile(np.repeat([0, fixed_rotations * FIXED**-2], 3), len(poses)))
         # The images' equations are the dear part, so the priors' weights settle on one set of them.
         for _ in range(MAX_REWEIGHTS):
-            rows, misses = priors.equations(poses)
-            steps = solver.solve((rows.T @ rows + held).tobsr((6, 6)), pull.ravel() + rows.T @ misses, steps)
+            jacobian, residuals = priors.equations(poses)
+            steps = system.solve(jacobian.T @ jacobian + locked, system.gradient + jacobian.T @ residuals, steps)
             if not priors.learn(stepped(poses, steps), rotations=not fixed_rotations):
                 break
-        moved = priors.poses if priors.exact else stepped(poses, steps)
+        moved = priors.poses if priors.held else stepped(poses, steps)
         bundle, poses = bundle.carried(poses, moved), moved
     return refine_points(bundle, poses, (max(4 * tolerance, 20), tolerance))[0], poses
 
 
-def _reduced_system(bundle: Bundle, poses: Pose, tolerance: float) -> tuple[sparse.bsr_matrix, Array]:
-    """The images' normal equations for the poses alone, with the points eliminated."""
+def _schur_complement(bundle: Bundle, poses: Pose, tolerance: float) -> tuple[sparse.bsr_matrix, Array]:
+    """The images' information on the poses alone, with the points eliminated, and its gradient."""
     views = len(poses)
-    if views > MOST_DENSE_VIEWS:
-        bundle = cut_tracks(bundle, TRACK_VIEWS)
 
     def reduce(part: Bundle) -> tuple[sparse.bsr_matrix, Array]:
         part = part.keep(np.argsort(part.view, kind="stable"))
         system, starts = Linearized(part, poses, tolerance, POINT_DAMPING), np.searchsorted(part.view, np.arange(views + 1))
-        transposed = np.ascontiguousarray(system.by_pose.swapaxes(1, 2))
-        coupling = transposed @ system.by_point
+        transposed = np.ascontiguousarray(system.pose_jacobian.swapaxes(1, 2))
+        coupling = transposed @ system.point_jacobian
         eliminated = coupling @ system.point_covariances[part.point]
         left, right = (
             sparse.bsr_matrix((rows, part.point, starts), (6 * views, part.points.size)) for rows in (eliminated, coupling)
         )
-        own = block_diagonal(sum_by(part.view, transposed @ system.by_pose, views))
-        pull = sum_by(part.view, transposed @ system.errors - eliminated @ system.point_pull[part.point], views)
-        return own - left @ right.T, pull[..., 0]
+        own = block_diagonal(sum_by(part.view, transposed @ system.pose_jacobian, views))
+        return own - left @ right.T, system.pose_gradient(system.without_points(system.residuals), views)
 
     seen = seen_matrix(bundle, views)
     pattern = (seen @ seen.T + sparse.identity(views)).tocsr().sorted_indices()
-    blocks, keys, pull = np.zeros((pattern.nnz, 6, 6)), _block_keys(pattern), np.zeros((views, 6))
-    for information, part_pull in bundle.in_parts(reduce):
+    blocks, keys, gradient = np.zeros((pattern.nnz, 6, 6)), _block_keys(pattern), np.zeros(6 * views)
+    for information, part_gradient in bundle.in_parts(reduce):
         blocks[np.searchsorted(keys, _block_keys(information))] += information.data
-        pull += part_pull
-    return sparse.bsr_matrix((blocks, pattern.indices, pattern.indptr), (6 * views, 6 * views)), pull
+        gradient += part_gradient.ravel()
+    return sparse.bsr_matrix((blocks, pattern.indices, pattern.indptr), (6 * views, 6 * views)), gradient
 
 
 def cut_tracks(bundle: Bundle, length: int) -> Bundle:
@@ -74,21 +70,23 @@ def cut_tracks(bundle: Bundle, length: int) -> Bundle:
     return replace(bundle, points=bundle.points[bundle.point[starts]], point=np.cumsum(starts) - 1)
 
 
-class _Solver:
-    """Conjugate gradients. A bend of the whole map would take thousands of iterations, so groups of views are solved directly."""
+class PoseSystem:
+    """The images' normal equations for the poses, solved by conjugate gradients.
 
-    def __init__(self, information: sparse.bsr_matrix, poses: Pose) -> None:
-        self._information, views = information, np.arange(len(poses))
-        self._own = _diagonal_blocks(information)
-        offsets, into_view = poses[:, :3, 3] - poses[views // GROUP * GROUP, :3, 3], poses[:, :3, :3].swapaxes(1, 2)
-        motions = np.zeros((len(views), 6, 7))  # A view's step for its group's shift, turn and growth.
-        motions[:, :3, :3] = motions[:, 3:, 3:6] = into_view
-        motions[:, :3, 3:6] = np.cross(offsets[:, None], into_view)
-        motions[:, :3, 6:] = into_view @ offsets[..., None]
+    A bend of the whole map would take thousands of iterations, so the preconditioner solves for groups of views directly.
+    """
+
+    def __init__(self, bundle: Bundle, poses: Pose, tolerance: float) -> None:
+        self.bundle = cut_tracks(bundle, TRACK_VIEWS) if len(poses) > MOST_DENSE_VIEWS else bundle
+        self.information, self.gradient = _schur_complement(self.bundle, poses, tolerance)
+        self._own, views = _diagonal_blocks(self.information), np.arange(len(poses))
+        motions = similarity_jacobian(poses, poses[views // GROUP * GROUP, :3, 3])
         self._motions = sparse.bsr_matrix((motions, views // GROUP, np.arange(len(views) + 1)))
-        self._coarse = self._motions.T @ (information @ self._motions)
+        self._coarse = self._motions.T @ (self.information @ self._motions)
 
-    def solve(self, prior: sparse.bsr_matrix, pull: Array, guess: Array) -> Array:
+    def solve(self, prior: sparse.spmatrix, gradient: Array, guess: Array | None = None) -> Array:
+        """The poses' steps, with the information `prior` added to the images'."""
+        prior = prior.tobsr((6, 6))
         fine, motions = np.linalg.inv(self._own + _diagonal_blocks(prior)), self._motions.tocsr()
         coarse = self._coarse + self._motions.T @ (prior @ self._motions)
         coarse = (coarse + sparse.diags(1e-9 * coarse.diagonal() + 1e-9)).tocsc()
@@ -96,14 +94,15 @@ class _Solver:
         # Each unknown in its own standard deviations, so that one stiff view cannot end the search for all.
         scale, each, gather = np.sqrt(np.einsum("nii->ni", fine)).ravel(), block_diagonal(fine), motions.T.tocsr()
 
-        def forces(steps: Array) -> Array:
-            return np.asarray(scale * (self._information @ (scale * steps) + prior @ (scale * steps)))
+        def product(steps: Array) -> Array:
+            return np.asarray(scale * (self.information @ (scale * steps) + prior @ (scale * steps)))
 
-        def precondition(force: Array) -> Array:
-            return np.asarray((each @ (force / scale) + motions @ groups.solve(gather @ (force / scale))) / scale)
+        def precondition(residual: Array) -> Array:
+            return np.asarray((each @ (residual / scale) + motions @ groups.solve(gather @ (residual / scale))) / scale)
 
-        system, inverse = (LinearOperator((pull.size, pull.size), action, dtype=float) for action in (forces, precondition))
-        found = cg(system, scale * pull, guess.ravel() / scale, atol=2e-4 * pull.size**0.5, maxiter=300, M=inverse)[0]
+        size, start = gradient.size, None if guess is None else guess.ravel() / scale
+        system, inverse = (LinearOperator((size, size), action, dtype=float) for action in (product, precondition))
+        found = cg(system, scale * gradient, start, atol=2e-4 * size**0.5, maxiter=300, M=inverse)[0]
         return np.asarray(scale * found).reshape(-1, 6)
 
 

@@ -32,20 +32,24 @@ class Bundle:
     def keep(self, observations: Array) -> "Bundle":
         return Bundle(self.points, *(rows[observations] for rows in (self.point, self.view, self.seen, self.whitening)))
 
+    def sample(self, observations: int) -> "Bundle":
+        """About so many at most, as the whole tracks of random points."""
+        return self.keep(np.random.default_rng(0).random(len(self.points))[self.point] * len(self.point) < observations)
+
     def view_counts(self) -> Array:
         return np.bincount(self.point, minlength=len(self.points))
 
     def in_camera(self, poses: Pose) -> Array:
         return np.asarray(np.einsum("nji,nj->ni", poses[self.view, :3, :3], self.points[self.point] - poses[self.view, :3, 3]))
 
-    def misses(self, poses: Pose) -> Array:
+    def residuals(self, poses: Pose) -> Array:
         """Of each observation, on the plane z = 1."""
         local = self.in_camera(poses)
         return np.asarray(self.seen - local[:, :2] / np.maximum(local[:, 2:], NEAREST_DEPTH))
 
     def errors(self, poses: Pose) -> Array:
         """Of each observation, in standard deviations."""
-        return np.asarray(np.linalg.norm(np.einsum("nij,nj->ni", self.whitening, self.misses(poses)), axis=1))
+        return np.asarray(np.linalg.norm(np.einsum("nij,nj->ni", self.whitening, self.residuals(poses)), axis=1))
 
     def carried(self, poses: Pose, moved: Pose) -> "Bundle":
         """Each point goes along with one of its views."""
@@ -92,20 +96,31 @@ def world_rays(bundle: Bundle, poses: Pose) -> Array:
 
 
 class Linearized:
-    """The normal equations at the present estimate, under a Cauchy loss `tolerance` standard deviations wide."""
+    """The whitened residuals and Jacobians at the present estimate, under a Cauchy loss `tolerance` standard deviations wide."""
 
     def __init__(self, bundle: Bundle, poses: Pose, tolerance: float, damping: float = 1e-7) -> None:
-        local = bundle.in_camera(poses)
-        predicted, by_step = project(local)
-        errors = bundle.whitening @ (bundle.seen - predicted)[..., None]
-        weights = (local[:, 2, None, None] > 0) / np.sqrt(1 + (errors**2).sum(1, keepdims=True) / tolerance**2)
-        self.errors, self.by_pose = errors * weights, (bundle.whitening * weights) @ by_step
-        self.by_point = -self.by_pose[:, :, :3] @ poses[bundle.view, :3, :3].swapaxes(1, 2)
-        transposed, count = self.by_point.swapaxes(1, 2), len(bundle.points)
-        information = sum_by(bundle.point, transposed @ self.by_point, count)
+        local, self._bundle = bundle.in_camera(poses), bundle
+        predicted, jacobian = project(local)
+        residuals = bundle.whitening @ (bundle.seen - predicted)[..., None]
+        weights = (local[:, 2, None, None] > 0) / np.sqrt(1 + (residuals**2).sum(1, keepdims=True) / tolerance**2)
+        self.residuals, self.whitening = residuals * weights, bundle.whitening * weights
+        self.pose_jacobian = self.whitening @ jacobian
+        self.point_jacobian = -self.pose_jacobian[:, :, :3] @ poses[bundle.view, :3, :3].swapaxes(1, 2)
+        information = sum_by(bundle.point, self.point_jacobian.swapaxes(1, 2) @ self.point_jacobian, len(bundle.points))
         least = damping * np.trace(information, axis1=1, axis2=2) + 1e-9
         self.point_covariances = np.linalg.inv(information + least[:, None, None] * np.eye(3))
-        self.point_pull = sum_by(bundle.point, transposed @ self.errors, count)
+
+    def point_steps(self, residuals: Array) -> Array:
+        """(points, 3, K): the moves that best explain each of K columns of residuals."""
+        gradient = sum_by(self._bundle.point, self.point_jacobian.swapaxes(1, 2) @ residuals, len(self._bundle.points))
+        return np.asarray(self.point_covariances @ gradient)
+
+    def without_points(self, residuals: Array) -> Array:
+        """What no move of the points explains."""
+        return np.asarray(residuals - self.point_jacobian @ self.point_steps(residuals)[self._bundle.point])
+
+    def pose_gradient(self, residuals: Array, views: int) -> Array:
+        return sum_by(self._bundle.view, self.pose_jacobian.swapaxes(1, 2) @ residuals, views)
 
 
 def refine_points(bundle: Bundle, poses: Pose, tolerances: tuple[float, ...]) -> tuple[Bundle, Array]:
@@ -114,7 +129,7 @@ def refine_points(bundle: Bundle, poses: Pose, tolerances: tuple[float, ...]) ->
     def refine(part: Bundle) -> tuple[Array, Array]:
         for tolerance in tolerances:
             system = Linearized(part, poses, tolerance)
-            part = replace(part, points=part.points + (system.point_covariances @ system.point_pull)[..., 0])
+            part = replace(part, points=part.points + system.point_steps(system.residuals)[..., 0])
         return part.points, system.point_covariances
 
     points, covariances = map(np.concatenate, zip(*bundle.in_parts(refine), strict=True))

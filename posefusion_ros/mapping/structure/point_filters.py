@@ -29,7 +29,7 @@ def place_points(tracks: Bundle, poses: Pose, tolerance: float, survey: Survey, 
 
 
 def mean_pixel_errors(bundle: Bundle, poses: Pose, focal: Array) -> Array:
-    return _means(bundle, np.linalg.norm(bundle.misses(poses), axis=1) * focal[bundle.view])
+    return _means(bundle, np.linalg.norm(bundle.residuals(poses), axis=1) * focal[bundle.view])
 
 
 def one_per_view(bundle: Bundle, poses: Pose) -> Array:

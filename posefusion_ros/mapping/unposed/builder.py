@@ -18,7 +18,7 @@ from posefusion_ros.mapping.survey import Survey, Workspace, name_of, read_all_k
 from posefusion_ros.mapping.unposed.colmap_mapper import Reconstruction, import_colmap
 from posefusion_ros.mapping.unposed.guesses import Guesses
 from posefusion_ros.mapping.unposed.reconstruction import reconstruct
-from posefusion_ros.mapping.unposed.scale import Scale, scale_sources
+from posefusion_ros.mapping.unposed.scale import ScaleSource, scale_sources
 from posefusion_ros.settings.mapping import MapSettings, ScaleSettings
 from posefusion_ros.threads import prefetched
 from posefusion_ros.vision.flow import FlowTracker
@@ -44,13 +44,13 @@ def build_unposed_site(drives: Sequence[Drive], settings: MapSettings, scale: Sc
     return map_to_scale(survey, guesses, sources[-1], settings, workspace)
 
 
-def map_to_scale(survey: Survey, guesses: Guesses, source: Scale, settings: MapSettings, workspace: Workspace) -> Site:
+def map_to_scale(survey: Survey, guesses: Guesses, source: ScaleSource, settings: MapSettings, workspace: Workspace) -> Site:
     site = map_survey(survey, guesses, replace(settings, site_bounds=""), workspace)
     return cropped(source.apply(site, survey.stamps), settings)
 
 
 def pose_keyframes(
-    drives: Sequence[Drive], keyframes: Sequence[Sequence[Keyframe]], source: Scale, workspace: Workspace
+    drives: Sequence[Drive], keyframes: Sequence[Sequence[Keyframe]], source: ScaleSource, workspace: Workspace
 ) -> tuple[Survey, Guesses]:
     every = [keyframe for own in keyframes for keyframe in own]
     drive_of = np.arange(len(drives)).repeat([len(own) for own in keyframes])

@@ -22,8 +22,8 @@ class Guesses(Priors):
         self._lengths = np.full(len(poses) - 1, np.nan) if lengths is None else lengths
 
     def equations(self, poses: Pose) -> tuple[sparse.spmatrix, Array]:
-        (steps, misses), (rises, rise_misses) = self._steps(poses), self._rises(poses)
-        return sparse.vstack([steps, rises], "csr"), np.append(misses, rise_misses)
+        (steps, residuals), (rises, rise_residuals) = self._steps(poses), self._rises(poses)
+        return sparse.vstack([steps, rises], "csr"), np.append(residuals, rise_residuals)
 
     def _steps(self, poses: Pose) -> tuple[sparse.spmatrix, Array]:
         """Only motion against the view before is damped, so that a long chain of them bends in one go."""
@@ -39,9 +39,9 @@ class Guesses(Priors):
         own, before = np.zeros_like(whitening), np.tile(-np.eye(6), (len(steps), 1, 1))
         own[:, :3, :3] = own[:, 3:, 3:] = steps[:, :3, :3]
         before[:, :3, 3:] = np.cross(np.eye(3), moves[:, None])
-        first, misses = np.diag(np.repeat([1 / self._depth, 1], 3)) / DAMPING, np.zeros((len(poses), 6))
-        misses[1:, :3] = ways * ((lengths - present) / along)[:, None]
-        return chained(np.vstack([first[None], whitening @ own]), whitening @ before), misses.ravel()
+        first, residuals = np.diag(np.repeat([1 / self._depth, 1], 3)) / DAMPING, np.zeros((len(poses), 6))
+        residuals[1:, :3] = ways * ((lengths - present) / along)[:, None]
+        return chained(np.vstack([first[None], whitening @ own]), whitening @ before), residuals.ravel()
 
     def _rises(self, poses: Pose) -> tuple[sparse.spmatrix, Array]:
         rises, count = np.diff(poses[:, 2, 3]), len(poses)
@@ -51,6 +51,6 @@ class Guesses(Priors):
         return sparse.diags(weights) @ (heights[1:] - heights[:-1]), -weights * rises
 
 
-def _robust(deviations: Array, misses: Array) -> Array:
+def _robust(deviations: Array, residuals: Array) -> Array:
     """Widened as by a Cauchy loss, for a wheel that slips or a ramp."""
-    return np.asarray(np.hypot(deviations, misses / TOLERANCE))
+    return np.asarray(np.hypot(deviations, residuals / TOLERANCE))

@@ -33,7 +33,7 @@ MAX_WHEEL_MISFIT = 0.15
 """As a share of the distance between keyframes."""
 
 
-class Scale(ABC):
+class ScaleSource(ABC):
     measures_steps, mend = False, ""
 
     def __init__(self, drives: Sequence[Drive]) -> None:
@@ -49,7 +49,7 @@ class Scale(ABC):
         """The Site in metres. `stamps` are each drive's keyframes."""
 
 
-def scale_sources(drives: Sequence[Drive], settings: ScaleSettings) -> list[Scale]:
+def scale_sources(drives: Sequence[Drive], settings: ScaleSettings) -> list[ScaleSource]:
     """The first is to measure the steps, and the last to give the Site its scale and frame."""
     if not settings.given:
         raise PosefusionError(f"images alone give no metres; give {SCALE_OPTIONS}")
@@ -60,7 +60,7 @@ def scale_sources(drives: Sequence[Drive], settings: ScaleSettings) -> list[Scal
     ]
 
 
-class CameraHeight(Scale):
+class CameraHeight(ScaleSource):
     measures_steps, mend = True, "the floor must be in view and have some texture; or use --wheel-odometry or --positions"
 
     def __init__(self, drives: Sequence[Drive], metres: float) -> None:
@@ -81,7 +81,7 @@ class CameraHeight(Scale):
         return _levelled(site, up, height, self._metres / height)
 
 
-class Wheels(Scale):
+class Wheels(ScaleSource):
     measures_steps, mend = True, "record the wheel odometry throughout, on the images' clock"
 
     def __init__(self, drives: Sequence[Drive]) -> None:
@@ -118,7 +118,7 @@ class Wheels(Scale):
         return _levelled(site, up, distance_to_layer(site, -up) or 0.0, float(np.median(ratios)))
 
 
-class Positions(Scale):
+class Positions(ScaleSource):
     def __init__(self, drives: Sequence[Drive], path: Path) -> None:
         super().__init__(drives)
         self._path, table = path, read_table(path)
