@@ -110,10 +110,14 @@ def _lack_parallax(pairs: Sequence[ImagePair]) -> bool:
 
 
 def _excess(camera: Camera, fit: LensFit) -> Array:
-    """How far off the focal length and k1 are, in units of their limits: doubtful from 1 on, and sure from 2."""
+    """How far off the focal length and k1 are, in units of their limits: doubtful from 1 on, and sure from 2.
+
+    One that the pairs cannot measure to within its limit is not judged.
+    """
     # Behind a long lens, even a large k1 hardly moves a pixel.
     limits = FOCAL_LIMIT, max(RADIAL_LIMIT, EDGE_LIMIT / (camera.width / 2 / camera.fx) ** 2)
-    return np.asarray(np.array([np.log(fit.zoom), fit.radial]) / np.maximum(limits, 2 * fit.deviations) * (fit.explained >= 0.6))
+    judged = (fit.deviations < limits) & (fit.explained >= 0.6)
+    return np.asarray(np.array([np.log(fit.zoom), fit.radial]) / np.maximum(limits, 2 * fit.deviations) * judged)
 
 
 def _lens_mistake(drive: Drive, route: Trajectory, fit: LensFit) -> Finding | None:

@@ -67,12 +67,17 @@ class ImagePair:
         return replace(self, motion=make_pose(rotation, direction if np.median(ahead) >= 0 else -direction))
 
 
-def sampson_errors(motions: Pose, first: Array, second: Array) -> Array:
-    """Signed, on the plane z = 1. A stack of motions takes a stack of matches."""
+def sampson_errors(motions: Pose, first: Array, second: Array, lens_jacobians: Array | None = None) -> Array:
+    """Signed, on the plane z = 1. A stack of motions takes a stack of matches.
+
+    With the 2x2 Jacobians of `first` and `second` by where they were seen, the errors are measured there.
+    """
     transposed = np.cross(motions[..., None, :3, 3], motions[..., :3, :3].swapaxes(-1, -2))  # Of the essential matrix.
     lines, other_lines = _rays(first) @ transposed, _rays(second) @ transposed.swapaxes(-1, -2)
-    slopes = np.sqrt((lines[..., :2] ** 2 + other_lines[..., :2] ** 2).sum(-1) + 1e-20)
-    return np.asarray((lines * _rays(second)).sum(-1) / slopes)
+    gradients = np.stack([other_lines, lines])[..., :2]
+    if lens_jacobians is not None:
+        gradients = np.einsum("...i,...ij->...j", gradients, lens_jacobians)
+    return np.asarray((lines * _rays(second)).sum(-1) / np.sqrt((gradients**2).sum((0, -1)) + 1e-20))
 
 
 def best_rotation(vectors: Array, turned: Array, tolerance: float) -> Array:

@@ -37,6 +37,8 @@ AXES = {
     "are of a body frame, x forward and z up, not of the optical frame (give --camera-axes body)": "body",
     "have OpenGL's axes, z back and y up, not the optical frame's (give --camera-axes opengl)": "opengl",
 }
+MEND_FRAME = "(give --pose-frame, with the mounting on TF or in mounting.txt)"
+OTHER_FRAME = f"are of another frame than the optical one {MEND_FRAME}"
 
 
 class Comparison:
@@ -47,6 +49,7 @@ class Comparison:
         self._stamps = np.array([pair.stamps for pair in pairs]).ravel()
         self._seen = np.array([pair.motion for pair in pairs])
         self._has_heading = np.array([pair.parallax > CLEAR_PARALLAX for pair in pairs])
+        self._turns = (separation(self._seen, np.eye(4))[1] > 2 * TURN_SLACK).sum() >= 2
         self.poses = reference.at(self._stamps)[0]
         late = reference.at(self._stamps + CLOCK_SLACK_NS * is_sequence)[0]
         self._blur = separation(self.poses, late)[1].reshape(-1, 2).sum(1).clip(max=np.radians(8))
@@ -63,13 +66,23 @@ class Comparison:
         return int((self._misfits(claimed, nearest) > 1).sum())
 
     def explanation(self, most_disagreeing: int) -> str:
-        """The simplest mistake whose mending leaves no more pairs than this disagreeing, or ""."""
+        """The simplest mistake whose mending leaves no more pairs than this disagreeing, or "".
+
+        With no turn, all that shows is the direction of travel, which many mistakes change alike. Each of those is named.
+        """
         ranked = []
         for complexity, text, poses in self._mendings():
             misfit = float(self._misfits(motions_of(poses), self._seen).clip(max=2).mean())
-            ranked.append((misfit + 0.12 * complexity, text, poses))
-        best = sorted(ranked, key=lambda each: each[0])[:3]
-        return next((text for _, text, poses in best if self.disagreeing(poses) <= most_disagreeing), "")
+            ranked.append((misfit + 0.12 * complexity, complexity, text, poses))
+        ranked.sort(key=lambda each: each[0])
+        if self._turns:
+            return next((text for _, _, text, poses in ranked[:3] if self.disagreeing(poses) <= most_disagreeing), "")
+        causes = [
+            text
+            for _, complexity, text, poses in ranked
+            if (complexity == 1 or text == OTHER_FRAME) and self.disagreeing(poses) <= most_disagreeing
+        ]
+        return ", or ".join(causes) + "; the drive does not turn, so it cannot show which" * (len(causes) > 1)
 
     def fit_lens(self) -> LensFit:
         return fit_lens(self._pairs, motions_of(self.poses), self._blur)
@@ -91,8 +104,9 @@ class Comparison:
             if named := list(filter(None, texts)):
                 yield len(named), " and ".join(named), DIRECTIONS[direction](poses) @ AXES_FROM_OPTICAL[AXES[axes]]
         yield self._mounting_mended()
-        if self._is_sequence:
-            yield self._clock_mended()
+        # Only a change of motion dates an image.
+        if self._is_sequence and self._turns:
+            yield from self._clock_mended()
 
     def _mounting_mended(self) -> tuple[int, str, Pose]:
         def axes(motions: Pose) -> Array:
@@ -105,15 +119,18 @@ class Comparison:
         mounting = make_pose(rotation, np.zeros(3))
         turned = f"another frame, turned about {np.degrees(separation(mounting, np.eye(4))[1]):.0f} degrees from the optical one"
         frame = "a body frame with z up, such as the robot's base" if abs(rotation[2, 1]) > 0.7 else turned
-        return 2, f"are of {frame} (give --pose-frame, with the mounting on TF or in mounting.txt)", self.poses @ mounting
+        return 2, f"are of {frame} {MEND_FRAME}" if self._turns else OTHER_FRAME, self.poses @ mounting
 
-    def _clock_mended(self) -> tuple[int, str, Pose]:
+    def _clock_mended(self) -> Iterator[tuple[int, str, Pose]]:
         poses, known = self._reference.at((self._stamps - OFFSETS[:, None]).ravel())
         poses, both_known = poses.reshape(len(OFFSETS), -1, 4, 4), known.reshape(len(OFFSETS), -1, 2).all(2)
         best = np.where(both_known, self._misfits(motions_of(poses), self._seen).clip(max=2), 1).mean(1).argmin()
         seconds = OFFSETS[best] / 1e9
         side = "behind" if seconds > 0 else "ahead of"
-        return 1, f"are on a clock about {abs(seconds):.2f} s {side} the images' (give --clock-offset={seconds:.2f})", poses[best]
+        text = f"are on a clock about {abs(seconds):.2f} s {side} the images' (give --clock-offset={seconds:.2f})"
+        # Past its ends the reference stands still, which contradicts no direction of travel.
+        if both_known[best].mean() > 0.5:
+            yield 1, text, poses[best]
 
 
 def motions_of(poses: Pose) -> Pose:

@@ -30,7 +30,7 @@ class Agreement:
     @cached_property
     def error(self) -> float:
         """The median reprojection error with the poses held, in standard deviations."""
-        return float(np.median(self._placed.errors(self.held)))
+        return float(np.median(self.placed.errors(self.held)))
 
     @cached_property
     def least_error(self) -> float:
@@ -43,7 +43,11 @@ class Agreement:
 
     @property
     def fits(self) -> bool:
-        return self.error <= CLOSE_FIT * self.least_error
+        return self.fits_as_closely(self.placed)
+
+    def fits_as_closely(self, bundle: Bundle) -> bool:
+        """Whether a bundle fits the held poses about as the images fit their own."""
+        return bool(np.median(bundle.errors(self.held)) <= CLOSE_FIT * self.least_error)
 
     @property
     def favours_holding(self) -> bool:
@@ -59,12 +63,13 @@ class Agreement:
         return placed < CLEARLY_BETTER * moved
 
     @cached_property
-    def _placed(self) -> Bundle:
+    def placed(self) -> Bundle:
+        """The bundle, with its points placed for the held poses."""
         return refine_points(self.bundle.carried(self.adjusted, self.held), self.held, TOLERANCES)[0]
 
     def _resected(self) -> tuple[Array, Pose]:
         """Which keyframes are held back, and the poses with those placed by the points of the others."""
-        bundle, poses = self._placed, self.held
+        bundle, poses = self.placed, self.held
         held_back = bundle.view % HELD_BACK_EVERY == HELD_BACK_EVERY // 2
         rest = refine_points(bundle.keep(~held_back), poses, TOLERANCES[1:])[0]
         bundle = replace(bundle, points=rest.points).keep(held_back & (rest.view_counts()[bundle.point] >= 3))

@@ -31,6 +31,7 @@ def proven_corrections(moments: Array, expected: Array, smallest: Array, systema
     The weakest goes first, since two that the drive cannot tell apart would otherwise hide each other.
     """
     values, proven, free = np.zeros(len(expected)), np.zeros(len(expected), bool), np.arange(len(expected))
+    unexplained = moments.sum(0)[-1] @ np.append(-least_squares(moments, expected), 1)
     while len(free):
         information, gradient = moments[:, free[:, None], free], moments[:, free, -1:]
         total = information.sum(0) + np.diag(expected[free] ** -2.0)
@@ -38,7 +39,7 @@ def proven_corrections(moments: Array, expected: Array, smallest: Array, systema
         fitted, without = (covariance @ gradient.sum(0))[:, 0], np.linalg.solve(total - information, gradient.sum(0) - gradient)
         # Neighbouring errors are alike, which the information matrix does not know and the jackknife does.
         variances = np.maximum(np.diag(covariance), (len(moments) - 1) * without[..., 0].var(0))
-        mimicked = np.sqrt(systematic * moments[:, -1, -1].sum() * np.diag(covariance))
+        mimicked = np.sqrt(systematic * unexplained * np.diag(covariance))
         margins = np.abs(fitted) / np.max([SIGNIFICANT * np.sqrt(variances), mimicked, smallest[free]], axis=0)
         proven[free] |= margins > 1
         if proven[free].all():
