@@ -46,7 +46,7 @@
     max_coast_time: 2.0
     # The same limit while wheel odometry carries the pose. From 0.0 to 600.0.
     max_wheel_coast_time: 10.0
-    # Position standard deviation in metres past which the pose is lost. From 0.01 to 10.0.
+    # Position standard deviation in metres past which no pose goes out. From 0.01 to 1000000.0.
     max_uncertainty: 0.15
     # Seconds that fusion waits for a frame's other inputs; raise it on a slow computer. From 0.0 to 1.0.
     deadline: 0.015

@@ -55,10 +55,53 @@ class Reason(str, Enum):
     OVERLOADED = "overloaded"
     NO_INPUT = "no_input"
 
+    @property
+    def explanation(self) -> str:
+        return _EXPLANATIONS[self]
+
+
+_EXPLANATIONS = {
+    Reason.DARK: "the image is too dark",
+    Reason.BLOCKED: "something covers the view",
+    Reason.BLURRED: "the image is too blurred",
+    Reason.FROZEN: "the camera repeats an old image",
+    Reason.UNMAPPED: "nothing in the map fits the view",
+    Reason.AMBIGUOUS: "several places fit, or the place is not yet confirmed",
+    Reason.INCONSISTENT: "parts of the image, or the image and the motion, disagree",
+    Reason.UNCERTAIN: "the pose is known too roughly",
+    Reason.CALIBRATION: "the images do not fit the calibration",
+    Reason.OVERLOADED: "the frame was dropped or answered too late",
+    Reason.NO_INPUT: "nothing came from the absolute source",
+}
+
+
+class Transition(str, Enum):
+    """What a frame did to fusion's state."""
+
+    STARTED = "started"
+    """From a fix, with nothing to go on from."""
+    CORRECTED = "corrected"
+    """The motion and the fix agreed."""
+    RESTARTED = "restarted"
+    """From a fix that showed the motion to be wrong."""
+    CARRIED = "carried"
+    """By the motion, with no fix."""
+    CHALLENGED = "challenged"
+    """By a fix that is too far off to be believed yet."""
+    OVERRULED = "overruled"
+    """By several such fixes that agree."""
+    PAUSED = "paused"
+    """The frame had no fix and no motion."""
+    DROPPED = "dropped"
+    """Nothing leads from the last pose to this frame."""
+
 
 @dataclass(frozen=True)
 class Fused:
-    """Fusion's answer for one frame. It has a fix while tracking, and while coasting unless the frame is in doubt."""
+    """Fusion's answer for one frame: a fix, or else the reason that it has none."""
 
     state: TrackingState
     fix: Fix | None = None
+    reason: Reason | None = None
+    transition: Transition | None = None
+    """Of the methods that filter."""

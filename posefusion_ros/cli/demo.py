@@ -20,10 +20,10 @@ def run(arguments: Namespace) -> None:
     from posefusion_ros.evaluation.report import page_path, write_report
     from posefusion_ros.files import staged
     from posefusion_ros.mapping.builder import build_site
+    from posefusion_ros.pipeline import locate, track
     from posefusion_ros.settings import AbsoluteSettings, MapSettings
     from posefusion_ros.simulation.drive import Scenario, SimulatedDrive
     from posefusion_ros.simulation.recording import write_tum
-    from posefusion_ros.vision.flow import FlowTracker
 
     require_ros()
 
@@ -47,8 +47,8 @@ def run(arguments: Namespace) -> None:
     trajectories = {name: read_trajectory(target / file.name) for name, file in files.items()}
     drive = open_drive(target / "drive")
     report = write_report(target / "report", drive, trajectories, site.points)
-    localizer, flows = MapLocalizer(site, AbsoluteSettings()), filter(None, map(FlowTracker(drive.camera).track, drive.frames()))
-    image, inliers = next((flow.image, fix.inliers) for flow in flows if (fix := localizer.locate(flow)))
+    sightings = locate(track(drive), MapLocalizer(site, AbsoluteSettings()))
+    image, inliers = next((each.flow.image, each.fix.inliers) for each in sightings if each.flow and each.fix)
     write_picture(target / "demo.jpg", image, inliers, report, site.points)
     print(report.summary())
     print(f"Report: {page_path(target / 'report').resolve()}\nPicture: {(target / 'demo.jpg').resolve()}")

@@ -14,6 +14,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("drive", metavar="DRIVE", type=Path, help="A bag, a dataset folder or a video.")
     parser.add_argument("--out", metavar="FILE", type=Path, required=True, help="The fused trajectory.")
     parser.add_argument("--absolute-out", metavar="FILE", type=Path, help="Also write the absolute poses.")
+    parser.add_argument("--reasons-out", metavar="FILE", type=Path, help="Also write why each frame with no pose has none.")
     parser.add_argument("--absolute-in", metavar="FILE", type=Path, help="Fuse another system's poses instead of finding them.")
     parser.add_argument("--overwrite", action="store_true", help="Replace earlier files, once the new ones are complete.")
     add_settings(parser, AbsoluteSettings, RelativeSettings, FusionSettings)
@@ -24,7 +25,9 @@ def run(arguments: Namespace) -> None:
     import cv2
     from tqdm import tqdm
 
+    from posefusion_ros.drives.reasons_file import counted, describe_counts, write_reasons
     from posefusion_ros.drives.trajectory_file import read_trajectory, write_trajectory
+    from posefusion_ros.estimates import Reason
     from posefusion_ros.geometry.pose import Pose
     from posefusion_ros.geometry.trajectory import Trajectory
     from posefusion_ros.pipeline import localize
@@ -34,15 +37,25 @@ def run(arguments: Namespace) -> None:
     cv2.setNumThreads(1)
     tqdm.monitor_interval = 0
     drive = drive_from(arguments, arguments.drive)
+    if arguments.odometry_topic:
+        drive.wheel_odometry()  # Odometry that was asked for by name must be readable; any other only draws a warning.
     absolute = read_trajectory(arguments.absolute_in) if arguments.absolute_in else read_settings(arguments, AbsoluteSettings)
     settings = read_settings(arguments, RelativeSettings), read_settings(arguments, FusionSettings)
     poses: dict[str, dict[int, Pose]] = {"fused": {}, "absolute": {}}
-    with all_staged({"fused": arguments.out, "absolute": arguments.absolute_out}, arguments.overwrite) as drafts:
+    reasons: dict[int, Reason] = {}
+    targets = {"fused": arguments.out, "absolute": arguments.absolute_out, "reasons": arguments.reasons_out}
+    with all_staged(targets, arguments.overwrite) as drafts:
         results = localize(arguments.site, drive, absolute, *settings, fork=CAN_FORK)
         for found in tqdm(results, "Localizing", len(drive), unit=" frames", disable=None, leave=False):
             for name, fix in (("fused", found.fused.fix), ("absolute", found.absolute)):
                 if fix:  # Not the whole fix: over a long drive its inlier pixels would outweigh everything else.
                     poses[name][fix.stamp] = fix.map_from_camera
-        for name, draft in drafts.items():
-            write_trajectory(draft, Trajectory.of(poses[name].items()))
+            if found.fused.reason:
+                reasons[found.stamp] = found.fused.reason
+        for name in poses.keys() & drafts:
+            write_trajectory(drafts[name], Trajectory.of(poses[name].items()))
+        if "reasons" in drafts:
+            write_reasons(drafts["reasons"], reasons)
+    if reasons:
+        print(describe_counts(counted(reasons)))
     print(f"{len(poses['fused'])} of {len(drive)} frames have a pose. Wrote {arguments.out}")

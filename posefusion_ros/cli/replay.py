@@ -15,6 +15,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("drive", metavar="DRIVE", type=Path, help="A bag, a dataset folder or a video.")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="TUM trajectory of the fused poses.")
     parser.add_argument("--absolute-out", type=Path, metavar="FILE", help="The same for the absolute poses.")
+    parser.add_argument("--reasons-out", type=Path, metavar="FILE", help="Why each frame with no pose has none.")
     parser.add_argument("--stats", type=Path, metavar="FILE", help="The printed figures as JSON.")
     parser.add_argument(
         "--loop-minutes",
@@ -46,5 +47,6 @@ def run(arguments: Namespace) -> None:
         fusion=read_settings(arguments, FusionSettings),
         pairing=read_settings(arguments, PairingSettings),
         overwrite=arguments.overwrite,
+        reasons_out=arguments.reasons_out,
     )
     print(summary(run_replay(replay)))

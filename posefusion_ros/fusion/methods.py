@@ -13,6 +13,7 @@ from posefusion_ros.fusion.filtering.state import LEVELS
 from posefusion_ros.fusion.filtering.tracker import Tracker
 from posefusion_ros.fusion.graph.pgo import Pgo
 from posefusion_ros.fusion.memory import pass_through
+from posefusion_ros.fusion.policy import Policy
 from posefusion_ros.fusion.regression.windows import PoseRegression
 from posefusion_ros.geometry.pose import Array
 from posefusion_ros.networks.model_file import Model, find_model
@@ -50,7 +51,7 @@ def _tracker(model: Model, settings: FusionSettings) -> Tracker:
         levels[: outputs.shape[1]] = outputs.numpy()[0]
         return levels, state.numpy()[0]
 
-    return Tracker(Filter(network, model.description.get("hidden_shape", FIRST_HIDDEN_SHAPE)), settings)
+    return Tracker(Filter(network, model.description.get("hidden_shape", FIRST_HIDDEN_SHAPE)), Policy.of(settings))
 
 
 def load_method(settings: FusionSettings, site: Path | None) -> PassThrough | Pgo | PoseRegression | Tracker:

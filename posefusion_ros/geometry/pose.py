@@ -75,9 +75,19 @@ def separation(poses: Pose, others: Pose) -> tuple[Array, Array]:
     return np.linalg.norm(poses[..., :3, 3] - others[..., :3, 3], axis=-1), 2 * np.arcsin(np.minimum(chord / 8**0.5, 1))
 
 
+def sizes(step: Array) -> Array:
+    """A step's metres and radians."""
+    return np.asarray(np.linalg.norm(step.reshape(2, 3), axis=1))
+
+
 def deviations(covariance: Array) -> Array:
     """A pose covariance as metres and radians: the root of the summed variances of each."""
     return np.asarray(np.sqrt(np.diag(covariance)[:6].reshape(2, 3).sum(1)))
+
+
+def isotropic(deviations: Array) -> Array:
+    """The pose covariance that has these metres and radians, alike in every direction."""
+    return np.diag(deviations.repeat(3) ** 2 / 3)
 
 
 def rotate_covariance(rotation: Array, covariance: Array) -> Array:

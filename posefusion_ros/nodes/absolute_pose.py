@@ -9,9 +9,10 @@ from std_msgs.msg import Empty, Header
 
 from posefusion_ros.absolute.methods import load_localizer, warm_up
 from posefusion_ros.errors import PosefusionError
+from posefusion_ros.estimates import Reason
 from posefusion_ros.nodes import topics
 from posefusion_ros.nodes.camera_feed import CameraFeed
-from posefusion_ros.nodes.conversions import pixels_message, pose_in
+from posefusion_ros.nodes.conversions import no_fix_message, pixels_message, pose_in
 from posefusion_ros.nodes.diagnostics import OK, WARN, Diagnostics, Health
 from posefusion_ros.nodes.parameters import declare_settings
 from posefusion_ros.nodes.publishing import PosePublisher
@@ -34,19 +35,25 @@ class AbsolutePose(Node):
         self._inliers = self.create_publisher(PolygonStamped, topics.INLIER_PIXELS, topics.RELIABLE)
         self.create_subscription(PoseStamped, topics.POSE_HINT, self._on_hint, topics.RELIABLE)
         self.create_subscription(Empty, topics.RELOCALIZE, self._on_relocalize, topics.RELIABLE)
+        self._reason: Reason | None = None
         # The search after a jump takes about two periods, and tracking catches up at once. APR may be steadily slow.
-        self._feed = CameraFeed(self, self._on_flow, backlog=2 if settings.absolute == "sfm" else 1)
+        self._feed = CameraFeed(self, self._on_flow, backlog=2 if settings.absolute == "sfm" else 1, on_refused=self._say_no_fix)
         Diagnostics(self, self._health)
 
     def _on_flow(self, flow: Flow, header: Header) -> dict[str, float]:
         fix = self._localizer.locate(flow)
         if fix is None:
-            self._no_fix.publish(header)
+            self._say_no_fix(flow.stamp, self._localizer.reason or Reason.UNMAPPED)
             return {"inliers": 0}
+        self._reason = None
         self._poses.publish(fix.stamp, self._map_frame, fix.map_from_camera, fix.covariance)
         if self._inliers.get_subscription_count():
             self._inliers.publish(pixels_message(fix.stamp, header.frame_id, fix.inliers))
         return {"inliers": len(fix.inliers)}
+
+    def _say_no_fix(self, stamp: int, reason: Reason) -> None:
+        self._reason = reason
+        self._no_fix.publish(no_fix_message(stamp, reason))
 
     def _on_hint(self, message: PoseStamped) -> None:
         try:
@@ -58,9 +65,10 @@ class AbsolutePose(Node):
         self._localizer.forget()
 
     def _health(self) -> Health:
-        health = self._feed.health()
-        if health.level == OK and not health.values.get("inliers"):
-            return replace(health, level=WARN, message="no fix: the view matches nothing in the map")
+        health, reason = self._feed.health(), self._reason
+        health = replace(health, values={**health.values, "reason": reason.value if reason else ""})
+        if health.level == OK and reason and not health.values.get("inliers"):
+            return replace(health, level=WARN, message=f"no fix: {reason.value}: {reason.explanation}")
         return health
 
 

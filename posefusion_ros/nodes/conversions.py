@@ -4,14 +4,14 @@ from array import array
 
 import numpy as np
 from builtin_interfaces.msg import Time
-from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from geometry_msgs import msg as geometry
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
-from posefusion_ros.drives.messages import pose_of
+from posefusion_ros.drives.messages import pose_of, stamp_of
 from posefusion_ros.errors import PosefusionError
-from posefusion_ros.estimates import SECOND, TrackingState
+from posefusion_ros.estimates import SECOND, Reason, TrackingState
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array, Pose, rotate_covariance, to_quaternion
 
@@ -71,10 +71,26 @@ def covariance_of(message: geometry.PoseWithCovarianceStamped, pose: Pose) -> Ar
     return rotate_covariance(pose[:3, :3].T, covariance)
 
 
-def state_message(stamp: int, state: TrackingState) -> DiagnosticArray:
-    """The one standard type that holds a stamp and a word."""
-    status = DiagnosticStatus(level=STATE_LEVELS[state], name="tracking", message=state.value)
+def state_message(stamp: int, state: TrackingState, reason: Reason | None = None) -> DiagnosticArray:
+    """The one standard type that holds a stamp and words."""
+    values = [KeyValue(key="reason", value=reason.value if reason else "")]
+    status = DiagnosticStatus(level=STATE_LEVELS[state], name="tracking", message=state.value, values=values)
     return DiagnosticArray(header=header_message(stamp, ""), status=[status])
+
+
+def reason_of(message: DiagnosticArray) -> Reason | None:
+    return next((Reason(entry.value) for entry in message.status[0].values if entry.key == "reason" and entry.value), None)
+
+
+def no_fix_message(stamp: int, reason: Reason) -> Header:
+    """The reason travels with the stamp, since on a topic of its own it could come after the frame was fused."""
+    return header_message(stamp, reason.value)
+
+
+def no_fix_of(header: Header) -> tuple[int, Reason]:
+    """Another absolute source need not name a reason."""
+    known = {reason.value: reason for reason in Reason}
+    return stamp_of(geometry.PoseStamped(header=header)), known.get(header.frame_id, Reason.UNMAPPED)
 
 
 def state_of(message: DiagnosticArray) -> TrackingState:

@@ -13,10 +13,10 @@ from std_msgs.msg import Empty, Header
 
 from posefusion_ros.drives.messages import pose_of, stamp_of
 from posefusion_ros.errors import PosefusionError
-from posefusion_ros.estimates import SECOND, Fix, Motion, TrackingState
+from posefusion_ros.estimates import SECOND, Fix, Motion, Reason, TrackingState
 from posefusion_ros.geometry.pose import Array, Pose
 from posefusion_ros.nodes import topics
-from posefusion_ros.nodes.conversions import STATE_LEVELS, covariance_of, pose_in, state_message
+from posefusion_ros.nodes.conversions import STATE_LEVELS, covariance_of, no_fix_of, pose_in, state_message
 from posefusion_ros.nodes.diagnostics import WARN, Diagnostics, Health, delay_ms, steady_timer, why_silent
 from posefusion_ros.nodes.parameters import declare_settings
 from posefusion_ros.nodes.publishing import PosePublisher
@@ -40,7 +40,7 @@ class FusionNode(Node):
         self._live = LiveFusion(Fusion(settings, site.path), pairing, settings.max_coast_time)
         self._map_frame = site.map_frame
         self._meters: defaultdict[str, Meter] = defaultdict(Meter)
-        self._said: TrackingState | None = None
+        self._said: tuple[TrackingState, Reason | None] | None = None
         self._poses = PosePublisher(self, topics.POSE, topics.POSE_COVARIANCE)
         self._states = self.create_publisher(DiagnosticArray, topics.STATE, topics.LATCHED)
         self._listen(topics.WHEEL_POSE, PoseStamped, self._on_wheels)
@@ -79,7 +79,8 @@ class FusionNode(Node):
         self._live.add_wheels(_motion(message), now)
 
     def _on_no_fix(self, header: Header, now: float) -> None:
-        self._live.add_no_fix(stamp_of(PoseStamped(header=header)), now)
+        stamp, reason = no_fix_of(header)
+        self._live.add_no_fix(stamp, now, reason)
 
     def _on_relocalize(self, _: Empty) -> None:
         self._live.relocalize()
@@ -88,9 +89,9 @@ class FusionNode(Node):
     def _advance(self) -> None:
         now = monotonic()
         fixes = self._live.advance(now)
-        if self._live.state != self._said:
-            self._said = self._live.state
-            self._states.publish(state_message(self._live.stamp, self._said))
+        if (self._live.state, self._live.reason) != self._said:
+            self._said = self._live.state, self._live.reason
+            self._states.publish(state_message(self._live.stamp, *self._said))
         for fix in fixes:
             self._poses.publish(fix.stamp, self._map_frame, fix.map_from_camera, fix.covariance)
             assert fix.covariance is not None
@@ -103,8 +104,11 @@ class FusionNode(Node):
 
     def _health(self) -> Health:
         now, state, meters = monotonic(), self._live.state, self._meters
+        reason, transition = self._live.reason, self._live.transition
         values = {
             "state": state.value,
+            "reason": reason.value if reason else "",
+            "transition": transition.value if transition else "",
             "rate_hz": meters[topics.POSE].rate(now),
             **meters[topics.POSE].medians(now),
             **{
@@ -118,8 +122,10 @@ class FusionNode(Node):
         for topic in (topics.ABSOLUTE_POSE, topics.RELATIVE_POSE):
             if meters[topic].rate(now) or meters[topic].recent_refusal(now):
                 continue
-            searching = topic == topics.ABSOLUTE_POSE and meters[topics.NO_FIX].rate(now)
-            faults.append("no fix in the map" if searching else why_silent(self, topic, PoseStamped, topics.BEST_EFFORT))
+            if not (topic == topics.ABSOLUTE_POSE and meters[topics.NO_FIX].rate(now)):
+                faults.append(why_silent(self, topic, PoseStamped, topics.BEST_EFFORT))
+        if reason and reason is not Reason.NO_INPUT:
+            faults.append(f"{reason.value}: {reason.explanation}")
         level = max(STATE_LEVELS[state], WARN) if faults else STATE_LEVELS[state]
         return Health(level, ". ".join([state.value, *faults]), values)
 

@@ -14,8 +14,10 @@ from std_msgs.msg import Empty
 from std_srvs import srv
 
 from posefusion_ros.drives.messages import pose_of, stamp_of
+from posefusion_ros.drives.stamps import is_stale
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.estimates import SECOND, TrackingState
+from posefusion_ros.fusion.odometry import WheelOdometry
 from posefusion_ros.geometry.pose import Pose
 from posefusion_ros.nodes import topics
 from posefusion_ros.nodes.conversions import covariance_message, covariance_of, pose_in, stamped_pose_message, state_of
@@ -25,9 +27,9 @@ from posefusion_ros.nodes.parameters import declare_settings
 from posefusion_ros.nodes.robot_frames import RobotFrames
 from posefusion_ros.nodes.running import run_node
 from posefusion_ros.robot.correction import Correction
-from posefusion_ros.robot.frames import base_covariance, base_pose, is_stale
+from posefusion_ros.robot.frames import base_covariance, base_pose
 from posefusion_ros.robot.meters import Meter
-from posefusion_ros.robot.odometry import CameraOdometry, WheelOdometry
+from posefusion_ros.robot.odometry import CameraOdometry
 from posefusion_ros.settings.robot import BridgeSettings
 
 ODOM, AMCL_POSE, INITIAL_POSE = "odom", "amcl_pose", "initialpose"

@@ -11,12 +11,12 @@ from tf2_ros import Buffer, TransformBroadcaster, TransformException, TransformL
 from tf_transformations import quaternion_from_matrix, translation_from_matrix
 
 from posefusion_ros.drives.messages import pose_of, stamp_of
+from posefusion_ros.drives.stamps import is_stale
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.estimates import SECOND
 from posefusion_ros.geometry.pose import Pose
 from posefusion_ros.nodes import topics
 from posefusion_ros.nodes.conversions import header_message
-from posefusion_ros.robot.frames import is_stale
 from posefusion_ros.settings.robot import BridgeSettings
 
 LATEST = 0

@@ -7,9 +7,9 @@ from typing import Generic, TypeVar
 import cv2
 import numpy as np
 
+from posefusion_ros.drives.stamps import TIME_JUMP
 from posefusion_ros.estimates import Motion
 from posefusion_ros.geometry.pose import Array, Pose, invert, separation
-from posefusion_ros.robot.frames import TIME_JUMP
 from posefusion_ros.settings.robot import VisualizerSettings
 
 T = TypeVar("T")

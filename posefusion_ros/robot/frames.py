@@ -5,15 +5,10 @@ import math
 import numpy as np
 
 from posefusion_ros.errors import PosefusionError
-from posefusion_ros.estimates import SECOND
-from posefusion_ros.geometry.pose import Array, Pose, from_step, invert, separation
+from posefusion_ros.geometry.pose import Array, Pose, from_step, invert
 
 MAX_TILT = math.radians(20)
 """Steeper than any loading ramp."""
-MAX_TURN_RATE = 2 * math.pi
-TIME_JUMP = SECOND
-"""A stamp further back than this begins a new run, as when a bag loops. A nearer one is only out of order."""
-STAMP_JITTER = 0.02
 PLANAR_AXES = np.array([1, 1, 0, 0, 0, 1])
 
 
@@ -42,15 +37,3 @@ def base_covariance(covariance: Array, base_from_camera: Pose, planar: bool) -> 
     if planar:
         adjoint *= PLANAR_AXES[:, None]
     return np.asarray(adjoint @ covariance @ adjoint.T)
-
-
-def is_jump(before: Pose, after: Pose, elapsed: int, max_speed: float) -> bool:
-    """Whether the robot can't have driven from one pose to the other in `elapsed` nanoseconds."""
-    metres, radians = separation(before, after)
-    seconds = elapsed / SECOND + STAMP_JITTER
-    return bool(metres > max_speed * seconds or radians > MAX_TURN_RATE * seconds)
-
-
-def is_stale(stamp: int, newest: int) -> bool:
-    """Whether a stamp is repeated or out of order."""
-    return newest - TIME_JUMP <= stamp <= newest

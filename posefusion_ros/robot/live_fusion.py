@@ -4,11 +4,12 @@ import math
 from collections import defaultdict
 from typing import TYPE_CHECKING
 
+from posefusion_ros.drives.stamps import StampGate
 from posefusion_ros.errors import PosefusionError
-from posefusion_ros.estimates import SECOND, Fix, Motion, TrackingState
-from posefusion_ros.robot.pairing import Inputs, Pairing
-from posefusion_ros.robot.stamps import StampGate
-from posefusion_ros.robot.wheels import WheelTrack
+from posefusion_ros.estimates import SECOND, Fix, Motion, Reason, TrackingState, Transition
+from posefusion_ros.fusion.inputs import Inputs
+from posefusion_ros.fusion.odometry import WheelTrack
+from posefusion_ros.robot.pairing import Pairing
 from posefusion_ros.settings.fusion import MAX_LATENESS
 from posefusion_ros.settings.nodes import PairingSettings
 
@@ -26,18 +27,24 @@ class LiveFusion:
         self._fusion, self._settings, self._max_coast_time = fusion, settings, max_coast_time
         self._wheels = WheelTrack()
         self._wheel_stamp = 0
-        self._camera_heard = self._advanced = self._tracked = -math.inf
+        self._camera_heard = self._answered = self._advanced = self._tracked = -math.inf
         self.state = TrackingState.INITIALIZING
+        self.reason: Reason | None = Reason.NO_INPUT
+        """Why the newest frame has no pose."""
+        self.transition: Transition | None = None
         self.stamp = self._published = self.late_inputs = 0
         self._start_timeline()
 
     def add(self, estimate: Fix | Motion, now: float, bare: bool) -> None:
         self._admit((type(estimate), bare), estimate.stamp, now)
         self._pairing.add(estimate, now, bare)
+        if isinstance(estimate, Fix) and not bare:
+            self._answered = now
 
-    def add_no_fix(self, stamp: int, now: float) -> None:
-        # This says nothing of where the camera is, so it does not keep the wheels from setting the pace.
-        self._pairing.add_no_fix(stamp, now)
+    def add_no_fix(self, stamp: int, now: float, reason: Reason = Reason.UNMAPPED) -> None:
+        self._admit(Reason, stamp, now)
+        self._pairing.add_no_fix(stamp, now, reason)
+        self._answered = now
 
     def add_wheels(self, motion: Motion, now: float) -> None:
         self._wheels.add(motion)
@@ -47,7 +54,7 @@ class LiveFusion:
     def relocalize(self) -> None:
         self._fusion.reset()
         self._pairing = Pairing(self._settings.deadline)
-        self.state = TrackingState.INITIALIZING
+        self.state, self.reason = TrackingState.INITIALIZING, Reason.NO_INPUT
 
     def next_deadline(self) -> float | None:
         return self._pairing.next_deadline()
@@ -56,15 +63,17 @@ class LiveFusion:
         """The poses to publish. Their stamps rise from call to call unless time itself has jumped back."""
         ready = self._pairing.take_ready(now)
         if self._wheel_stamp > self.stamp and not ready:
-            ready = [Inputs(self._wheel_stamp, None, None)]
+            ready = [Inputs(self._wheel_stamp)]
         self._wheel_stamp = 0
         fixes = [fix for inputs in ready if (fix := self._fuse(inputs, now))]
-        if self._is_silent(now) and now - self._tracked > self._max_coast_time and self.state != TrackingState.INITIALIZING:
-            self.state = TrackingState.LOST
+        if self._is_silent(now):
+            self.reason = Reason.NO_INPUT
+            if now - self._tracked > self._max_coast_time and self.state != TrackingState.INITIALIZING:
+                self.state = TrackingState.LOST
         return fixes
 
     def _fuse(self, inputs: Inputs, now: float) -> Fix | None:
-        fused = self._fusion.fuse(inputs.stamp, inputs.absolute, inputs.relative, self._wheels.at(inputs.stamp))
+        fused = self._fusion.fuse(inputs.stamp, inputs.absolute, inputs.relative, self._wheels.at(inputs.stamp), inputs.reason)
         if inputs.stamp > self.stamp:
             self.stamp, self._advanced = inputs.stamp, now
         else:
@@ -74,6 +83,9 @@ class LiveFusion:
             # After a jump in time the estimator starts afresh, but whoever relied on the pose has lost it.
             restarted = fused.state == TrackingState.INITIALIZING and self.state != TrackingState.INITIALIZING
             self.state = TrackingState.LOST if restarted else fused.state
+            # A source that answers every frame, and is alive, has fallen behind.
+            behind = fused.reason is Reason.NO_INPUT and inputs.relative and now - self._answered < SILENCE
+            self.reason, self.transition = Reason.OVERLOADED if behind else fused.reason, fused.transition
         if fused.state == TrackingState.TRACKING:
             self._tracked = now
         if fix:

@@ -3,16 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from posefusion_ros.estimates import Fix, Motion
+from posefusion_ros.estimates import Fix, Motion, Reason
+from posefusion_ros.fusion.inputs import Inputs
 
 REMEMBERED_FRAMES = 256
-
-
-@dataclass(frozen=True)
-class Inputs:
-    stamp: int
-    absolute: Fix | None
-    relative: Motion | None
 
 
 @dataclass
@@ -31,6 +25,7 @@ class _Answer:
 @dataclass
 class _Slot:
     due: float
+    reason: Reason | None = None
     answers: dict[type, _Answer] = field(default_factory=lambda: {Fix: _Answer(), Motion: _Answer()})
 
 
@@ -59,8 +54,12 @@ class Pairing:
             slot.due = now + self._deadline
         self._waiting.add(estimate.stamp)
 
-    def add_no_fix(self, stamp: int, now: float) -> None:
-        self._slot(stamp, now).answers[Fix].final = True
+    def add_no_fix(self, stamp: int, now: float, reason: Reason = Reason.UNMAPPED) -> None:
+        slot = self._slot(stamp, now)
+        slot.reason, slot.answers[Fix].final = reason, True
+        # A frozen image has no flow to wait for.
+        slot.answers[Motion].final |= reason is Reason.FROZEN
+        self._waiting.add(stamp)
 
     def next_deadline(self) -> float | None:
         return min((self._slots[stamp].due for stamp in self._waiting), default=None)
@@ -75,7 +74,7 @@ class Pairing:
             if overtaken or now >= slot.due or all(answer.final for answer in answers):
                 self._newest_ready = max(self._newest_ready, stamp)
                 self._waiting.remove(stamp)
-                ready.append(Inputs(stamp, self._hand_on(slot, Fix), self._hand_on(slot, Motion)))
+                ready.append(Inputs(stamp, self._hand_on(slot, Fix), self._hand_on(slot, Motion), reason=slot.reason))
         return ready[::-1]
 
     def _slot(self, stamp: int, now: float) -> _Slot:

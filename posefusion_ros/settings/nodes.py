@@ -6,6 +6,8 @@ from pathlib import Path
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.settings.declaration import Settings, setting
 
+MAX_CAMERA_TIMEOUT = 10.0
+
 
 @dataclass(frozen=True)
 class SiteSettings(Settings):
@@ -38,7 +40,9 @@ class PairingSettings(Settings):
     deadline: float = setting(
         0.015, "Seconds that fusion waits for a frame's other inputs; raise it on a slow computer.", (0.0, 1.0)
     )
-    camera_timeout: float = setting(0.2, "Seconds without a frame after which wheel odometry sets the pace.", (0.02, 10.0))
+    camera_timeout: float = setting(
+        0.2, "Seconds without a frame after which wheel odometry sets the pace.", (0.02, MAX_CAMERA_TIMEOUT)
+    )
 
 
 @dataclass(frozen=True)
@@ -46,8 +50,9 @@ class PlayerSettings(Settings):
     drive: str = setting("", "The bag or dataset folder to play.")
     out: str = setting("", "The TUM trajectory file for the fused poses.")
     absolute_out: str = setting("", "The same for the absolute poses.")
+    reasons_out: str = setting("", "A file for why each frame with no pose has none.")
     stats: str = setting("", "A JSON file for the share of frames with a pose, and the delays.")
     loop_minutes: float = setting(0.0, "Play whole laps until this many minutes have passed.", (0.0, 10_000.0))
-    forward: str = setting("", "The bag's other topics to play, with commas between; /tf loses the map frame's transforms.")
+    forward: str = setting("", "The bag's other topics to play, with commas between. With none, its wheels go to wheel_pose.")
     publish_clock: bool = setting(False, "Publish the drive's time on /clock.")
     ready_timeout: float = setting(120.0, "Seconds to wait for the nodes before the first frame.", (1.0, 3600.0))

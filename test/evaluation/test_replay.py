@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from posefusion_ros.errors import PosefusionError
+from posefusion_ros.estimates import Reason
 from posefusion_ros.evaluation.replay.processes import camera_environment, isolated_environment
 from posefusion_ros.evaluation.replay.recording import Lap, Recording
 from posefusion_ros.evaluation.replay.session import Replay, run_replay
@@ -19,6 +20,20 @@ def test_figures_count_from_the_first_fix_and_by_the_minute():
     figures = recording.figures()
     assert (figures["frames"], figures["poses"], figures["share_with_pose_after_first_fix"]) == (8, 5, 5 / 6)
     assert [minute["delay_median_ms"] for minute in figures["minutes"]] == pytest.approx([10, 30])
+
+
+def test_each_frame_with_no_pose_gets_a_reason():
+    recording = Recording()
+    recording.laps.append(Lap(sent={stamp: float(stamp) for stamp in range(1, 8)}))
+    for stamp in (1, 4, 5, 6, 7):
+        recording.note_absolute(stamp, np.eye(4))
+    for stamp in (1, 6):
+        recording.note_fused(stamp, np.eye(4), stamp + 0.01)
+        recording.note_change(stamp, None)
+    recording.note_no_fix(2, Reason.DARK)
+    recording.note_change(4, Reason.UNCERTAIN)
+    assert recording.laps[0].reasons() == {2: "dark", 3: "overloaded", 4: "uncertain", 5: "uncertain", 7: "overloaded"}
+    assert recording.figures()["reasons"] == {"overloaded": 2, "uncertain": 2, "dark": 1}
 
 
 def test_a_pose_that_comes_after_its_lap_ended_stays_in_that_lap():

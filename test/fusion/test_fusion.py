@@ -62,11 +62,12 @@ def test_a_ramp_or_a_lift_is_followed(climb, method):
     assert abs(height_errors(fuse(calls, fusion=method), truth)[40:]).max() < 0.05
 
 
-def test_a_sparse_coarse_source_is_fused_though_the_poses_between_its_fixes_are_too_unsure():
+def test_a_sparse_coarse_source_is_fused_once_max_uncertainty_allows_it():
     truth, calls = drive(400, stated=False, noise=15)
     calls = [call | {"absolute": None} if index % 5 else call for index, call in enumerate(calls)]
-    answers = fuse(calls, max_uncertainty=0.02)
-    assert {(answer.state, answer.fix) for answer in answers[104::5]} == {(TrackingState.LOST, None)}
+    answers = fuse(calls, max_uncertainty=0.5)
+    assert all(answer.fix for answer in answers[100::5])
+    assert not any(answer.fix for answer in fuse(calls, max_uncertainty=0.05))
     assert np.nanmedian(errors(answers, truth)) < 0.8 * np.nanmedian(errors(fuse(calls, fusion="none"), truth))
 
 

@@ -24,7 +24,14 @@ from posefusion_ros.estimates import SECOND
 from posefusion_ros.evaluation.replay.processes import NodeProcess, camera_environment, stop
 from posefusion_ros.geometry.pose import separation
 from posefusion_ros.nodes import topics
-from posefusion_ros.nodes.conversions import camera_info_message, header_message, image_message, stamped_pose_message, state_of
+from posefusion_ros.nodes.conversions import (
+    camera_info_message,
+    header_message,
+    image_message,
+    reason_of,
+    stamped_pose_message,
+    state_of,
+)
 
 NAMESPACE = "/robot"
 NODES = ("absolute_pose", "relative_pose", "fusion")
@@ -64,7 +71,7 @@ class Rig:
         self.period = frames[1].stamp - frames[0].stamp
         self.stamp, self.index, self.truth = 1000 * SECOND, -1, {}
         self.heard, self.states, self.health = defaultdict(dict), [], {}
-        self.published_stamps, self.processes = [], {}
+        self.published_stamps, self.processes, self.reason = [], {}, None
 
         self._context = rclpy.Context()
         with mock.patch.dict(os.environ, camera_environment(environment) | {"ROS_LOG_DIR": str(folder)}, clear=True):
@@ -214,6 +221,7 @@ class Rig:
         return "fusion" in self.processes and (self.stamp in self.heard[topics.ABSOLUTE_POSE] or self.state == "coasting")
 
     def _on_state(self, message):
+        self.reason = reason_of(message)
         self.states.append(state_of(message).value)
 
     def _on_diagnostics(self, message):

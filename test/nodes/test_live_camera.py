@@ -148,7 +148,7 @@ def test_a_camera_silent_for_ten_seconds(rig):
 def test_a_covered_lens(rig):
     noise = np.random.default_rng(1)
     dark = rig.play(60, lambda header, grey: image_message(header, noise.integers(2, 7, grey.shape, np.uint8)))
-    assert rig.state == "lost"
+    assert rig.state == "lost" and rig.reason.value == rig.heard[topics.NO_FIX][dark[-1]].frame_id
     assert not set(dark) & set(rig.heard[topics.ABSOLUTE_POSE]) and not set(dark[-10:]) & set(rig.heard[topics.POSE])
     rig.assert_recovers()
 
@@ -166,7 +166,8 @@ def test_a_frozen_image_while_the_wheels_turn(rig):
     wait_for(lambda: rig.stamp in rig.heard[topics.POSE])
     assert np.linalg.norm(rig.truth[rig.stamp][:3, 3] - since[:3, 3]) > 0.5, "the drive must move for this test"
     assert rig.errors(stamps)[0].max() < 0.15
-    assert not set(stamps) & set(rig.heard[topics.ABSOLUTE_POSE])
+    assert not set(stamps[5:]) & set(rig.heard[topics.ABSOLUTE_POSE])
+    assert rig.heard[topics.NO_FIX][rig.stamp].frame_id == "frozen"
     assert "coasting" in rig.states[-2:]
     assert "frozen" in rig.processes["absolute_pose"].log.read_text()
     rig.assert_recovers()

@@ -45,7 +45,20 @@ def test_a_looped_replay_writes_accurate_laps_and_its_figures(site_path, query_d
     (drive / "rgb.txt").write_text("".join((query_drive / "rgb.txt").read_text().splitlines(keepends=True)[:70]))
     sorted((drive / "rgb").iterdir())[30].write_bytes(b"damaged")
     out, absolute, stats = tmp_path / "fused.txt", tmp_path / "absolute.txt", tmp_path / "stats.json"
-    replay = start_replay(site_path, drive, "--out", out, "--absolute-out", absolute, "--stats", stats, "--loop-minutes", 0.09)
+    replay = start_replay(
+        site_path,
+        drive,
+        "--out",
+        out,
+        "--absolute-out",
+        absolute,
+        "--stats",
+        stats,
+        "--loop-minutes",
+        0.09,
+        "--reasons-out",
+        tmp_path / "reasons.txt",
+    )
     nodes = nodes_of(replay)
     printed, complaints = replay.communicate()
     assert replay.returncode == 0, complaints
@@ -55,6 +68,10 @@ def test_a_looped_replay_writes_accurate_laps_and_its_figures(site_path, query_d
     laps = sorted((tmp_path / "fused.txt.laps").iterdir())
     assert len(laps) == figures["laps"] and laps[0].read_text() == out.read_text()
     assert figures["poses"] == sum(len(read_trajectory(lap)) for lap in laps)
+    assert figures["poses"] + sum(figures["reasons"].values()) == figures["frames"]
+    assert len((tmp_path / "reasons.txt").read_text().splitlines()[1:]) + len(read_trajectory(out)) == figures["frames"] / len(
+        laps
+    )
     for trajectory in map(read_trajectory, [absolute, *laps]):
         assert len(trajectory) > 15 and np.isin(trajectory.stamps, truth.stamps()).all()
         metres = separation(trajectory.poses, truth.reference().at(trajectory.stamps)[0])[0]

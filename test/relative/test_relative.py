@@ -15,7 +15,8 @@ from posefusion_ros.errors import PosefusionError
 from posefusion_ros.estimates import SECOND, Motion
 from posefusion_ros.files import MODELS
 from posefusion_ros.geometry.camera import Camera
-from posefusion_ros.geometry.pose import from_step, invert, make_pose
+from posefusion_ros.geometry.pose import from_step, invert, make_pose, transform
+from posefusion_ros.geometry.steps import steps_between
 from posefusion_ros.mapping.site import Outline, load_outline, load_site
 from posefusion_ros.networks.model_file import read_weights
 from posefusion_ros.relative.estimator import RelativeEstimator
@@ -29,7 +30,7 @@ from posefusion_ros.relative.scale.surveyed import Surveyed
 from posefusion_ros.relative.segments import segment_errors
 from posefusion_ros.settings import RelativeSettings
 from posefusion_ros.training.rpr.lstm import pose_loss
-from posefusion_ros.vision.flow import FlowTracker
+from posefusion_ros.vision.flow import SLOTS, Flow, FlowTracker
 
 _NOISE = np.random.default_rng(0).normal(size=(1200, 1200)).astype(np.float32)
 STAINS = 128 + sum(12 * size * cv2.GaussianBlur(_NOISE, (0, 0), size) for size in (2, 6, 18))
@@ -170,6 +171,37 @@ def test_a_break_begins_a_new_epoch(name, flows, site_path):
     moved = motions([*flows[:8], replace(flows[8], broken=True), *flows[9:16]], site_path, relative=name)
     assert [each.epoch == moved[-1].epoch for each in moved] == [False] * 8 + [True] * 8
     assert np.array_equal(moved[8].epoch_from_camera, np.eye(4)) and np.linalg.eigvalsh(moved[-1].covariance).min() > 0
+
+
+def flows_along_a_street(step, rate, frames=8):
+    """Noisy tracks of two rows of houses, from a wide camera that takes the same `step` into each frame."""
+    random, camera = np.random.default_rng(0), Camera(1226, 370, 707, 707, 613, 185)
+    points, image = np.zeros((SLOTS, 3)), np.zeros((370, 1226), np.uint8)
+    tracked, ones = np.zeros(SLOTS, bool), np.ones(SLOTS, np.float32)
+    for frame in range(frames):
+        fresh, rays = ~tracked, camera.rays(random.uniform((0, 0), (1226, 370), (SLOTS, 2)))
+        points[fresh] = (rays * np.minimum(random.uniform(5, 9, SLOTS) / abs(rays[:, 0]), 80)[:, None])[fresh]
+        earlier, points = points, transform(invert(from_step(step)), points)
+        before, after = (707 * each[:, :2] / each[:, 2:] + (613, 185) for each in (earlier, points))
+        after += random.normal(0, 0.15, after.shape)
+        tracked = camera.contains(after, 0) & (points[:, 2] > 1)
+        yield Flow(frame, 1 / rate, camera, image, before, after, tracked, fresh, 0.97 * ones, 20 * ones, broken=False)
+
+
+@pytest.mark.parametrize(("speed", "turn", "rate"), [(11, 0, 10), (11, 0, 5), (6, 0.3, 2), (25, 0.05, 30), (-8, 0, 5)])
+def test_a_cold_start_at_a_cars_speed_finds_the_true_motion(speed, turn, rate):
+    step = np.array([0, 0, speed, 0, turn, 0]) / rate
+    poses = np.array([np.eye(4), *(each.epoch_from_camera for each in motions(flows_along_a_street(step, rate)))])
+    found = steps_between(poses[:-1], poses[1:])
+    assert np.degrees(abs(found[:, 3:] - step[3:]).max()) < 0.1
+    assert (np.sign(speed) * found[:, 2] > 0.99 * np.linalg.norm(found[:, :3], axis=1)).all()
+
+
+@pytest.mark.parametrize("name", ["flow-gru", "flow-lstm"])
+def test_a_repeated_image_is_no_step(name, flows):
+    repeat = replace(flows[4], stamp=flows[4].stamp + 1, repeated=True)
+    moved, plain = (motions(each, relative=name) for each in ([*flows[:5], repeat, *flows[5:8]], flows[:8]))
+    assert np.array_equal([each.epoch_from_camera for each in moved], [each.epoch_from_camera for each in plain[:5] + plain[4:]])
 
 
 def test_a_model_of_the_other_method_is_refused():

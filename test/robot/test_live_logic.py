@@ -5,15 +5,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from posefusion_ros.drives.stamps import StampGate
 from posefusion_ros.errors import PosefusionError
-from posefusion_ros.estimates import SECOND, Fix, Motion, TrackingState
+from posefusion_ros.estimates import SECOND, Fix, Motion, Reason, TrackingState
 from posefusion_ros.fusion.estimator import Fusion
+from posefusion_ros.fusion.odometry import WheelTrack
 from posefusion_ros.geometry.pose import from_step, separation
 from posefusion_ros.robot.live_fusion import LiveFusion
 from posefusion_ros.robot.meters import Meter
 from posefusion_ros.robot.pairing import REMEMBERED_FRAMES, Pairing
-from posefusion_ros.robot.stamps import StampGate
-from posefusion_ros.robot.wheels import WheelTrack
 from posefusion_ros.settings import FusionSettings
 from posefusion_ros.settings.nodes import PairingSettings
 
@@ -222,3 +222,17 @@ def test_the_wheels_set_the_pace_only_while_the_camera_is_silent(fusion):
     assert 1.2 <= on_wheels[0] < 1.3 and 2.3 < on_wheels[-1] < 2.41 and np.diff(on_wheels).max() < 0.05
     assert max(separation(each.map_from_camera, pose_at(each.stamp))[0] for each in published) < 0.05
     assert live.state == TrackingState.TRACKING
+
+
+def test_a_frame_with_no_pose_says_why(fusion):
+    live = fresh(fusion)
+    feed(live, range(5))
+    assert live.reason is None
+    add(live, motion(START + 5 * PERIOD, COVARIANCE), 0.24)
+    live.add_no_fix(START + 5 * PERIOD, 0.24, Reason.INCONSISTENT)
+    assert not live.advance(0.24) and (live.state, live.reason) == (TrackingState.LOST, Reason.INCONSISTENT)
+    live.add_no_fix(START + 6 * PERIOD, 0.28, Reason.FROZEN)
+    assert not live.advance(0.28) and live.reason is Reason.FROZEN
+    for frame, now, reason in ((7, 0.32, Reason.OVERLOADED), (32, 1.32, Reason.NO_INPUT)):
+        add(live, motion(START + frame * PERIOD, COVARIANCE), now)
+        assert not live.advance(now + 0.02) and live.reason is reason

@@ -7,11 +7,12 @@ from hypothesis import strategies as st
 
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.estimates import SECOND, Motion
+from posefusion_ros.fusion.odometry import WheelOdometry
 from posefusion_ros.geometry.pose import BODY_FROM_OPTICAL, from_step, invert, make_pose, separation, to_step
 from posefusion_ros.robot.correction import Correction
 from posefusion_ros.robot.drawing import INLIER_COLOUR, DeadReckoning, Recent, Trail, draw_inliers
 from posefusion_ros.robot.frames import base_covariance, base_pose, flatten
-from posefusion_ros.robot.odometry import CameraOdometry, WheelOdometry
+from posefusion_ros.robot.odometry import CameraOdometry
 from posefusion_ros.settings.robot import BridgeSettings, VisualizerSettings
 
 START, TICK = 100 * SECOND, SECOND // 20

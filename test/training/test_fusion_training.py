@@ -17,7 +17,7 @@ from posefusion_ros.drives.opening import open_drive
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.fusion.estimator import Fusion
 from posefusion_ros.fusion.filtering.filter import Filter
-from posefusion_ros.fusion.filtering.inputs import motion_between, observation_of, step_of
+from posefusion_ros.fusion.filtering.measurements import motion_between, observation_of, step_of
 from posefusion_ros.fusion.filtering.networks import GainNetwork
 from posefusion_ros.mapping.site import load_site
 from posefusion_ros.settings import FusionSettings

@@ -19,7 +19,7 @@ from posefusion_ros.settings import (
     setting,
 )
 from posefusion_ros.settings.apr_training import AprTrainSettings
-from posefusion_ros.settings.fusion import model_stem
+from posefusion_ros.settings.fusion import ANY_UNCERTAINTY, model_stem
 from posefusion_ros.settings.fusion_training import FusionTrainSettings
 from posefusion_ros.settings.rpr_training import RprTrainSettings
 from posefusion_ros.settings.texts import typed_values
@@ -106,7 +106,8 @@ def _relative(texts: dict[str, Any], folder: Path) -> Method:
 
 def _fusion(texts: dict[str, Any], folder: Path) -> Method:
     values = read_values(texts, folder, FusionTrainSettings, FusionSettings)
-    running = _part(FusionSettings, values | {"fusion": values["model"]})
+    # A study measures coarse methods too, whose poses a robot would not be given.
+    running = _part(FusionSettings, {"max_uncertainty": ANY_UNCERTAINTY} | values | {"fusion": values["model"]})
     name = running.model_name
     making = _training_if_asked(FusionTrainSettings, values | {"model": name}, running)
     if not (making or running.fusion_model or name == "none" or (MODELS / f"{model_stem(name)}.pt").exists()):

@@ -19,12 +19,13 @@ from posefusion_ros.files import staged
 from posefusion_ros.geometry.pose import from_step
 from posefusion_ros.geometry.trajectory import Trajectory
 from posefusion_ros.mapping.keyframes import posed_frames
+from posefusion_ros.pipeline import flows
 from posefusion_ros.relative.segments import segment_errors
 from posefusion_ros.settings import AbsoluteSettings, FusionSettings, MapSettings, RelativeSettings, TrainSettings
 from posefusion_ros.settings.drives import DriveOptions
 from posefusion_ros.settings.fusion_training import FusionTrainSettings
 from posefusion_ros.simulation.scenario import Scenario
-from posefusion_ros.vision.flow import Flow, FlowTracker
+from posefusion_ros.vision.flow import Flow
 
 
 class Footage(NamedTuple):
@@ -43,8 +44,7 @@ class Footage(NamedTuple):
         return HalfDrive(drive)
 
     def flows(self) -> Iterator[Flow]:
-        drive = self.open()
-        return filter(None, map(FlowTracker(drive.camera).track, drive.frames()))
+        return flows(self.open())
 
 
 class Estimates(NamedTuple):

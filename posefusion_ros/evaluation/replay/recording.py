@@ -1,11 +1,14 @@
 """What the nodes answered to each frame of a replay, and how soon."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from posefusion_ros.drives.reasons_file import counted
+from posefusion_ros.estimates import Reason
 from posefusion_ros.geometry.pose import Pose
 
 
@@ -16,6 +19,19 @@ class Lap:
     delays: dict[int, float] = field(default_factory=dict)
     fused: dict[int, Pose] = field(default_factory=dict)
     absolute: dict[int, Pose] = field(default_factory=dict)
+    no_fix: dict[int, Reason] = field(default_factory=dict)
+    changes: dict[int, Reason | None] = field(default_factory=dict)
+    """Of fusion's reason, which it publishes only when that changes."""
+
+    def reasons(self) -> dict[int, Reason]:
+        """For each frame with no pose. One that no node accounts for was dropped, or its fix came too late."""
+        reasons, current = {}, None
+        for stamp in self.sent:
+            current = self.changes.get(stamp, current)
+            if stamp not in self.fused:
+                withheld = stamp in self.absolute and current in (Reason.UNCERTAIN, Reason.INCONSISTENT, Reason.FROZEN)
+                reasons[stamp] = current if withheld and current else self.no_fix.get(stamp, Reason.OVERLOADED)
+        return reasons
 
     @property
     def frames_after_first_fix(self) -> int:
@@ -37,6 +53,14 @@ class Recording:
         if lap := self._lap_of(stamp):
             lap.absolute[stamp] = pose
 
+    def note_no_fix(self, stamp: int, reason: Reason) -> None:
+        if lap := self._lap_of(stamp):
+            lap.no_fix[stamp] = reason
+
+    def note_change(self, stamp: int, reason: Reason | None) -> None:
+        if lap := self._lap_of(stamp):
+            lap.changes[stamp] = reason
+
     def figures(self) -> dict[str, Any]:
         sent = [time for lap in self.laps for time in lap.sent.values()]
         answered = np.array([(lap.sent[stamp], delay) for lap in self.laps for stamp, delay in lap.delays.items()]).reshape(-1, 2)
@@ -51,6 +75,7 @@ class Recording:
             "seconds": seconds,
             "poses": len(answered),
             "share_with_pose_after_first_fix": len(answered) / after_fix if after_fix else None,
+            "reasons": dict(sum((Counter(counted(lap.reasons())) for lap in self.laps), Counter[str]()).most_common()),
             **_delay_figures(answered[:, 1]),
             "minutes": [_delay_figures(answered[minutes == minute, 1]) for minute in range(count)],
             "first_frame_at": start,

@@ -14,6 +14,7 @@ from os import environ
 from pathlib import Path
 from typing import Any
 
+from posefusion_ros.drives.reasons_file import describe_counts
 from posefusion_ros.errors import WARNING_PREFIX, PosefusionError
 from posefusion_ros.evaluation.replay.processes import NodeProcess, camera_environment, isolated_environment, stop
 from posefusion_ros.evaluation.replay.recording import laps_folder
@@ -21,7 +22,7 @@ from posefusion_ros.evaluation.replay.usage import Usage
 from posefusion_ros.files import all_staged
 from posefusion_ros.settings import AbsoluteSettings, FusionSettings, RelativeSettings
 from posefusion_ros.settings.drives import DriveOptions
-from posefusion_ros.settings.nodes import PairingSettings
+from posefusion_ros.settings.nodes import MAX_CAMERA_TIMEOUT, PairingSettings
 
 SAMPLE_PERIOD = 0.25
 
@@ -41,6 +42,7 @@ class Replay:
     fusion: FusionSettings = field(default_factory=FusionSettings)
     pairing: PairingSettings = field(default_factory=PairingSettings)
     overwrite: bool = False
+    reasons_out: Path | None = None
 
 
 def require_ros() -> None:
@@ -51,7 +53,7 @@ def require_ros() -> None:
 def run_replay(replay: Replay) -> dict[str, Any]:
     """Write the outputs, all or none, and return the figures."""
     require_ros()
-    targets = {"out": replay.out, "absolute_out": replay.absolute_out, "stats": replay.stats}
+    targets = {"out": replay.out, "absolute_out": replay.absolute_out, "stats": replay.stats, "reasons_out": replay.reasons_out}
     if replay.loop_minutes:
         targets[laps_folder(Path("out")).name] = laps_folder(replay.out)
     with ExitStack() as stack:
@@ -67,10 +69,12 @@ def run_replay(replay: Replay) -> dict[str, Any]:
 
 def _play(replay: Replay, folder: Path, environment: Mapping[str, str]) -> dict[str, Any]:
     site = {"site": str(replay.site), "map_frame": replay.drive_options.map_frame}
-    outputs = {name: str(folder / name) for name in ("out", "absolute_out", "stats")}
+    outputs = {name: str(folder / name) for name in ("out", "absolute_out", "reasons_out", "stats")}
+    # Only poses at the images' stamps are recorded, and those that the wheels pace would overtake a slow camera's.
+    pairing = asdict(replay.pairing) | {"camera_timeout": MAX_CAMERA_TIMEOUT}
     parameters = {
         "relative_pose": site | asdict(replay.relative),
-        "fusion": site | asdict(replay.fusion) | asdict(replay.pairing),
+        "fusion": site | asdict(replay.fusion.given(replay.absolute)) | pairing,
         "absolute_pose": site | asdict(replay.absolute),
         "player": {"drive": str(replay.drive), "loop_minutes": replay.loop_minutes} | outputs | asdict(replay.drive_options),
     }
@@ -112,6 +116,8 @@ def summary(figures: Mapping[str, Any]) -> str:
         ]
     else:
         lines.append("No frame got a pose; check that the drive was recorded in this Site.")
+    if figures["reasons"]:
+        lines.append(describe_counts(figures["reasons"]))
     nodes = figures["nodes"]
     total = {key: sum(node[key] for node in nodes.values()) for key in ("memory_peak_mb", "cores")}
     for name, node in (nodes | {"together": total}).items():

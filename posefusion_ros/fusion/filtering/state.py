@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from posefusion_ros.fusion.filtering.algebra import Values, stretched
+from posefusion_ros.geometry.pose import Pose, make_pose
 
 POSE, VELOCITY, SCALE, SIZE = slice(0, 6), slice(6, 12), 12, 13
 """The error state, along the camera's own axes. The scale is the flow's metres per unit."""
@@ -92,3 +93,7 @@ class Levels(NamedTuple):
 LEVEL_COUNTS = Levels(2, 2, 2, 2, 2, 2, 1, 2, 1, 2, 1, 1, 1)
 """Two are for translation and rotation."""
 LEVELS = sum(LEVEL_COUNTS)
+
+
+def pose_of(placed: State | Observation) -> Pose:
+    return make_pose(placed.rotation, placed.position)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from posefusion_ros.estimates import Motion
-from posefusion_ros.fusion.filtering.inputs import motion_between
+from posefusion_ros.fusion.filtering.measurements import motion_between
 from posefusion_ros.geometry.pose import Array, Pose, invert, to_step
 
 SEGMENT = 0.3

@@ -12,11 +12,13 @@ import numpy as np
 
 from posefusion_ros.estimates import SECOND, Fused
 from posefusion_ros.fusion.filtering.filter import SCALE_DRIFT, SLIP
-from posefusion_ros.fusion.filtering.inputs import UNSTATED_FIX_COVARIANCE
-from posefusion_ros.fusion.filtering.state import SCALE
-from posefusion_ros.fusion.filtering.tracker import Tracker, pose_of
+from posefusion_ros.fusion.filtering.integrity import tempered
+from posefusion_ros.fusion.filtering.modes import Lost, Tracking
+from posefusion_ros.fusion.filtering.state import SCALE, pose_of
+from posefusion_ros.fusion.filtering.tracker import Tracker
 from posefusion_ros.fusion.graph.pose_graph import Graph, optimize
-from posefusion_ros.fusion.memory import Inputs, Memory, moved_to
+from posefusion_ros.fusion.inputs import Inputs
+from posefusion_ros.fusion.memory import Memory, moved_to
 from posefusion_ros.geometry.pose import Array, Pose, from_step
 
 CHUNK, OVERLAP, WINDOW = 100, 20, 40
@@ -51,24 +53,22 @@ class Node(NamedTuple):
 
 def node_of(before: Memory, after: Memory) -> Node | None:
     """What the graph needs of the frame that led from one memory to the other; None if the filter took nothing from it."""
-    if after.state is None or after.state is before.state:
+    if isinstance(after.mode, Lost) or after.mode is before.mode:
         return None
-    fix, step, state = after.fix, after.step, after.state
-    stated = bool(fix and fix.stated.item())
-    # A source that states no covariance is judged by how its fixes scatter.
-    spread = np.diag(np.repeat(after.scatter**2 / 3, 3)) + 0.01 * UNSTATED_FIX_COVARIANCE
+    track = after.mode.track
+    fix, step, state = track.fix, track.step, track.state
     return Node(
-        begins=after.started_at == after.stamp,
-        interval=(after.stamp - before.stamp) / SECOND,
+        begins=track.is_new,
+        interval=0.0 if isinstance(before.mode, Lost) else (track.stamp - before.mode.track.stamp) / SECOND,
         guess=pose_of(state),
         scale=state.mean[SCALE],
         metres=(state.mean[SCALE] ** 2 + state.covariance[SCALE, SCALE]) ** 0.5,
         fixed=fix is not None,
-        stated=stated,
+        stated=bool(fix and fix.stated.item()),
         fix=pose_of(fix or state),
-        fix_covariance=fix.covariance if fix and stated else spread,
+        fix_covariance=track.trail.covariance(track.trail.scatter),
         measured=step is not None,
-        scaled=not after.on_wheels,
+        scaled=not track.on_wheels,
         step=step.motion if step else np.zeros(6),
         edge=from_step(step.motion) if step else np.eye(4),
         step_covariance=step.covariance if step else np.eye(6),
@@ -77,11 +77,11 @@ def node_of(before: Memory, after: Memory) -> Node | None:
     )
 
 
-def nodes_along(tracker: Tracker, frames: Iterable[Inputs]) -> Iterator[tuple[Node | None, Fused]]:
+def nodes_along(tracker: Tracker, frames: Iterable[Inputs]) -> Iterator[tuple[Node | None, Memory]]:
     memory = Memory()
     for inputs in frames:
         before, memory = memory, tracker.step(memory, inputs)
-        yield node_of(before, memory), memory.answer
+        yield node_of(before, memory), memory
 
 
 def stacked(nodes: Sequence[Node]) -> Node:
@@ -124,31 +124,38 @@ class Pgo:
         if (node := node_of(memory, after)) is None:
             return after
         nodes = (node,) if node.begins else (*memory.window[1 - WINDOW :], node)
-        answer = moved_to(after.answer, self._solve(nodes, CAUSAL)[-1]) if after.answer.fix else after.answer
+        answer = self._answer_at(after, self._solve(nodes, CAUSAL)[-1]) if after.answer.fix else after.answer
         return replace(after, answer=answer, window=nodes)
 
     def run(self, frames: Iterable[Inputs]) -> Iterator[Fused]:
         """The offline form, which holds back up to `CHUNK` answers. Two chunks share their overlap half and half."""
-        chunk: list[tuple[Node, Fused]] = []
+        chunk: list[tuple[Node, Memory]] = []
         given = 0
-        for node, answer in nodes_along(self._tracker, frames):
+        for node, memory in nodes_along(self._tracker, frames):
             if node is None or node.begins:
                 yield from self._answers(chunk)[given:]
                 chunk, given = [], 0
             if node is None:
-                yield answer
+                yield memory.answer
                 continue
-            chunk.append((node, answer))
+            chunk.append((node, memory))
             if len(chunk) == CHUNK:
                 yield from self._answers(chunk)[given : -OVERLAP // 2]
                 chunk, given = chunk[-OVERLAP:], OVERLAP // 2
         yield from self._answers(chunk)[given:]
 
-    def _answers(self, chunk: Sequence[tuple[Node, Fused]]) -> list[Fused]:
+    def _answers(self, chunk: Sequence[tuple[Node, Memory]]) -> list[Fused]:
         if not chunk:
             return []
-        nodes, answers = zip(*chunk, strict=True)
-        return list(map(moved_to, answers, self._solve(nodes, OFFLINE)))
+        nodes, memories = zip(*chunk, strict=True)
+        return list(map(self._answer_at, memories, self._solve(nodes, OFFLINE)))
+
+    def _answer_at(self, memory: Memory, pose: Pose) -> Fused:
+        """The graph's pose, under the checks that the filter's own has passed."""
+        answer, policy = moved_to(memory.answer, pose), self._tracker.policy
+        if isinstance(memory.mode, Tracking) and answer.fix and answer.fix.covariance is not None:
+            return replace(answer, fix=tempered(policy, memory.mode.track, answer.fix.map_from_camera, answer.fix.covariance))
+        return answer
 
     def _solve(self, nodes: Sequence[Node], form: int) -> Pose:
         chain = stacked(nodes)

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from posefusion_ros.estimates import Fused
-from posefusion_ros.fusion.memory import Inputs, Memory, moved_to, pass_through
+from posefusion_ros.fusion.inputs import Inputs
+from posefusion_ros.fusion.memory import Memory, moved_to, pass_through
 from posefusion_ros.geometry.pose import Array, Pose, from_quaternion, from_step, invert, to_quaternion, to_step
 from posefusion_ros.networks.model_file import Model
 

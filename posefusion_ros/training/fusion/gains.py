@@ -15,7 +15,7 @@ from posefusion_ros.estimates import SECOND
 from posefusion_ros.fusion.filtering.algebra import Algebra
 from posefusion_ros.fusion.filtering.evidence import EVIDENCE
 from posefusion_ros.fusion.filtering.filter import Filter
-from posefusion_ros.fusion.filtering.inputs import motion_between, observation_of, step_of
+from posefusion_ros.fusion.filtering.measurements import motion_between, observation_of, step_of
 from posefusion_ros.fusion.filtering.networks import LAYERS, UNITS, ClassicalGains, GainNetwork
 from posefusion_ros.fusion.filtering.state import State
 from posefusion_ros.networks.rotations import rotation_matrix, rotation_vector

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.fusion.graph import pgo
-from posefusion_ros.fusion.memory import Inputs
+from posefusion_ros.fusion.inputs import Inputs
 from posefusion_ros.fusion.methods import classical_tracker
 from posefusion_ros.geometry.pose import Array, Pose
 from posefusion_ros.geometry.steps import steps_between

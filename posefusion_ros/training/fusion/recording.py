@@ -19,10 +19,10 @@ from posefusion_ros.mapping.builder import build_site
 from posefusion_ros.mapping.keyframes import posed_frames
 from posefusion_ros.mapping.site import Site, load_site
 from posefusion_ros.networks.model_file import find_model, read_description
+from posefusion_ros.pipeline import locate, measure, track
 from posefusion_ros.relative.estimator import RelativeEstimator
 from posefusion_ros.settings import AbsoluteSettings, MapSettings, RelativeSettings
 from posefusion_ros.training.fusion.variants import Recording, Sample
-from posefusion_ros.vision.flow import FlowTracker
 
 STRETCH = 4 * SECOND
 
@@ -30,8 +30,10 @@ STRETCH = 4 * SECOND
 def record_estimates(localizer: Localizer, odometer: RelativeEstimator, drive: Drive) -> list[Sample]:
     route = posed_frames(drive)
     poses = dict(zip(route.stamps.tolist(), route.poses, strict=True))
-    flows = filter(None, map(FlowTracker(drive.camera).track, drive.frames(poses.keys())))
-    return [Sample(localizer.locate(flow), odometer.advance(flow), poses[flow.stamp]) for flow in flows]
+    # A repeated image is no step to learn from.
+    new = (each for each in track(drive, drive.frames(poses.keys())) if each.flow and not each.flow.repeated)
+    frames = measure(locate(new, localizer), odometer)
+    return [Sample(each.absolute, each.relative, poses[each.stamp]) for each in frames if each.relative]
 
 
 def simulated_recordings(numbers: Iterable[int], cache: Path) -> list[Recording]:

@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 
 from posefusion_ros.estimates import Fix, Motion
 from posefusion_ros.fusion.filtering.algebra import applied
-from posefusion_ros.fusion.filtering.inputs import UNSTATED_FIX_COVARIANCE, observation_of
+from posefusion_ros.fusion.filtering.measurements import UNSTATED_FIX_COVARIANCE, observation_of
 from posefusion_ros.geometry.pose import Array, Pose, from_step, make_pose
 
 UNEVEN_SHARE = 0.5

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from torch import Tensor, nn
 
 from posefusion_ros.errors import PosefusionError
-from posefusion_ros.fusion.memory import Inputs
+from posefusion_ros.fusion.inputs import Inputs
 from posefusion_ros.fusion.regression.networks import ComparisonNetwork, RecurrentPoseNetwork
 from posefusion_ros.fusion.regression.windows import OffsetHead, PaperHead, Windows, continues, poses_of
 from posefusion_ros.geometry.pose import Array, to_quaternion

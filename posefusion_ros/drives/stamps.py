@@ -1,8 +1,16 @@
 """Tells a stray stamp from a clock that has jumped back."""
 
 from posefusion_ros.errors import PosefusionError
+from posefusion_ros.estimates import SECOND
 
 JUMP_EVIDENCE = 3
+TIME_JUMP = SECOND
+"""A stamp further back than this begins a new run, as when a bag loops. A nearer one is only out of order."""
+
+
+def is_stale(stamp: int, newest: int) -> bool:
+    """Whether a stamp is repeated or out of order."""
+    return newest - TIME_JUMP <= stamp <= newest
 
 
 class StampGate:
