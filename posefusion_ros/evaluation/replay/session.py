@@ -71,7 +71,9 @@ def _play(replay: Replay, folder: Path, environment: Mapping[str, str]) -> dict[
     site = {"site": str(replay.site), "map_frame": replay.drive_options.map_frame}
     outputs = {name: str(folder / name) for name in ("out", "absolute_out", "reasons_out", "stats")}
     # Only poses at the images' stamps are recorded, and those that the wheels pace would overtake a slow camera's.
-    pairing = asdict(replay.pairing) | {"camera_timeout": MAX_CAMERA_TIMEOUT}
+    pairing = asdict(replay.pairing)
+    if replay.pairing.camera_timeout == PairingSettings.camera_timeout:
+        pairing["camera_timeout"] = MAX_CAMERA_TIMEOUT
     parameters = {
         "relative_pose": site | asdict(replay.relative),
         "fusion": site | asdict(replay.fusion.given(replay.absolute)) | pairing,
