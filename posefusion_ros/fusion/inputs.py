@@ -1,6 +1,6 @@
 """What every fusion method takes for a frame."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class Inputs:
         absolute, relative, wheels = later.absolute, later.relative, later.wheels
         return Inputs(
             self.stamp,
-            absolute if absolute and np.isfinite(absolute.map_from_camera).all() else self.absolute,
+            replace(absolute, stamp=self.stamp) if absolute and np.isfinite(absolute.map_from_camera).all() else self.absolute,
             relative if relative and np.isfinite(relative.epoch_from_camera).all() else self.relative,
             wheels if wheels and np.isfinite(wheels.epoch_from_camera).all() else self.wheels,
             later.reason or self.reason,
