@@ -16,7 +16,7 @@
     image_transport: "auto"
 
     ## absolute_pose, relative_pose, fusion
-    # Where networks run; auto takes CUDA if there is one. One of auto, cpu, cuda.
+    # Where networks run; auto takes CUDA for large ones. One of auto, cpu, cuda.
     device: "auto"
 
     ## absolute_pose

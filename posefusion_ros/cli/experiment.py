@@ -10,7 +10,7 @@ from posefusion_ros.files import CONFIG
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "grid", metavar="GRID", type=Path, help="A YAML file, or a shipped grid: small, findings, matrix or paper."
+        "grid", metavar="GRID", type=Path, help="A YAML file, or a shipped grid: small, findings, matrix, apr or paper."
     )
     parser.add_argument("--out", metavar="FOLDER", type=Path, help="Default: the grid's name with -results, here.")
     parser.add_argument("--jobs", type=int, default=os.cpu_count() or 1, help="Processes. Default: one for each core.")

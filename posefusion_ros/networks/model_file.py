@@ -26,6 +26,7 @@ FORMAT_VERSION = 2
 """In format 1, an APR model held training views in place of a map."""
 DESCRIPTION, WEIGHTS, ARRAYS = "model.json", "weights.npz", "arrays.npz"
 FEWEST_PARAMETERS_FOR_CUDA = 3_000_000
+"""Under `auto`. One frame of a smaller network is too little work to pay for launching it on a GPU."""
 
 
 def find_model(kind: str, chosen: str, site: Path | None) -> Path:
@@ -141,7 +142,7 @@ class Model:
         # The CPU comes first, so that a damaged file and a failing GPU are told apart.
         with _damage_named(path):
             self._load(CPU)
-        if choose_device(device, _is_faster_on_cuda(path, kind)) == CUDA:
+        if choose_device(device, count_parameters(path) >= FEWEST_PARAMETERS_FOR_CUDA) == CUDA:
             try:
                 self._load(CUDA)
             except RuntimeError as error:
@@ -165,10 +166,6 @@ class Model:
 
     def _leave_cuda(self, error: RuntimeError) -> None:
         self._load(leave_cuda(self._asked, f"{self._path} fails on CUDA ({first_line(error)})"))
-
-
-def _is_faster_on_cuda(path: Path, kind: str) -> bool:
-    return count_parameters(path) >= FEWEST_PARAMETERS_FOR_CUDA
 
 
 def as_tuple(outputs: Tensor | Sequence[Tensor]) -> tuple[Tensor, ...]:

@@ -31,4 +31,4 @@ class Settings:
 
 @dataclass(frozen=True)
 class DeviceSettings(Settings):
-    device: str = setting("auto", "Where networks run; auto takes CUDA if there is one.", choices=("auto", "cpu", "cuda"))
+    device: str = setting("auto", "Where networks run; auto takes CUDA for large ones.", choices=("auto", "cpu", "cuda"))

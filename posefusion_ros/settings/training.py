@@ -43,7 +43,7 @@ class TrainSettings(DeviceSettings):
 
     @property
     def faster_on_cuda(self) -> bool:
-        """What `auto` goes by. The measurements are in docs/training.md."""
+        """What `auto` goes by. A step that is many tiny operations in a row gains nothing from a GPU."""
         return True
 
     @classmethod

@@ -133,9 +133,9 @@ def test_a_papers_network_trains_exports_and_publishes_nothing_wrong(model, site
 
 def test_a_papers_weights_of_format_1_load_with_their_meaning():
     with torch.device("meta"):
-        network = PoseNet(AprTrainSettings(model="posenet", weights="random"), CAMERA)
+        network = PoseNet(AprTrainSettings(model="vnlstm", weights="random"), CAMERA)
     old = {name: value for name, value in network.state_dict().items() if name not in ("unit", "feature_mean")}
-    network.load_state_dict(old, assign=True)
+    network.load_state_dict(old | {"neck.2.rest": torch.zeros(2, 1, 256)}, assign=True)
     assert (network.unit.item(), network.feature_mean.item()) == (1, 0)
 
 

@@ -21,6 +21,7 @@ from posefusion_ros.evaluation.experiments.plan import Plan
 from posefusion_ros.evaluation.experiments.scores import score, spread
 from posefusion_ros.files import CONFIG
 from posefusion_ros.geometry.pose import BODY_FROM_OPTICAL, from_step
+from posefusion_ros.settings.apr_training import DEFAULT_MODEL, PAPER_MODELS
 from posefusion_ros.settings.fusion import CELLS, COMPARISON_NETWORKS
 
 GRID = """
@@ -178,6 +179,12 @@ def test_a_shipped_grid_holds_the_twelve_combinations_of_table_3(name):
 def test_a_shipped_grid_crosses_all_the_papers_scenarios(name):
     cells = Plan(read_grid(CONFIG / f"experiment_{name}.yaml"), Path("work")).cells
     assert len({(cell.labels["train"], cell.labels["test"]) for cell in cells}) == 8 * 11
+
+
+def test_the_apr_grid_scores_every_apr_network_on_its_own_poses():
+    methods = [method for entry in read_grid(CONFIG / "experiment_apr.yaml").methods["absolute"].values() for method in entry]
+    assert {method.making.model for method in methods} == {DEFAULT_MODEL, *PAPER_MODELS}
+    assert {method.running.apr_output for method in methods} == {"raw"}
 
 
 @pytest.mark.parametrize("name", ["findings", "paper"])
