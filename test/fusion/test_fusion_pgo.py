@@ -89,4 +89,5 @@ def test_only_the_offline_form_looks_ahead_and_it_gains_by_that():
     for call, causal, ahead in zip(calls[:50], answers["pgo-causal"], answers["pgo"], strict=False):
         pose = live.fuse(**call).fix.map_from_camera
         assert invert(pose) @ causal.fix.map_from_camera == pytest.approx(np.eye(4), abs=1e-9)
-        assert separation(pose, ahead.fix.map_from_camera)[0] > 1e-6
+        # Until the flow has foretold a fix, both forms give the fixes themselves.
+        assert separation(pose, ahead.fix.map_from_camera)[0] > 1e-6 or call["stamp"] < calls[2]["stamp"]

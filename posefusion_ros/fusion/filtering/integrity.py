@@ -3,6 +3,7 @@
 import numpy as np
 
 from posefusion_ros.estimates import Fix
+from posefusion_ros.fusion.filtering.algebra import blend
 from posefusion_ros.fusion.filtering.modes import Track
 from posefusion_ros.fusion.policy import Policy
 from posefusion_ros.geometry.pose import Array, Pose, deviations, isotropic, separation
@@ -16,10 +17,12 @@ def tempered(policy: Policy, track: Track, pose: Pose, covariance: Array) -> Fix
     trail, fix = track.trail, track.trail.last.map_from_camera
     if not (deviations(covariance)[0] <= policy.max_uncertainty and np.isfinite(pose).all()):
         return Fix(track.stamp, fix, trail.covariance(trail.scatter))
-    move = steps_between(fix, pose)
+    # The steady height owes nothing to the motion, so that part of the move stays.
+    levelling = track.state.levelling * (track.state.height - fix[2, 3])
+    move = blend(levelling, steps_between(fix, pose), trail.skill.repeat(3))
     # Hausman's test: a move that only removes the fix's error has at most the fix's covariance.
     mahalanobis = move @ np.linalg.solve(trail.covariance(trail.seen_scatter), move)
-    move = move * trail.skill.repeat(3) * DEGREES_OF_FREEDOM / max(mahalanobis, DEGREES_OF_FREEDOM)
+    move = move * DEGREES_OF_FREEDOM / max(mahalanobis, DEGREES_OF_FREEDOM)
     return Fix(track.stamp, stepped(fix, move), covariance)
 
 
