@@ -23,6 +23,7 @@ setup(
         'backports.zstd; python_version < "3.14"',
         "lz4",
         "matplotlib>=3.5",
+        "numba",
         "numpy>=1.21",
         "opencv-python-headless>=4.5.4",
         "pillow",
@@ -36,7 +37,7 @@ setup(
         "tqdm",
     ],
     extras_require={
-        "sim": ["numba", "trimesh"],
+        "sim": ["trimesh"],
         "sfm": ["optuna", "pycolmap>=4"],
         "train": ["tensorboard", "timm", "torchvision"],
         "compare": ["tsai>=1.0.1", "torch<2.16"],  # fastai, which tsai imports, needs torch.jit.script.

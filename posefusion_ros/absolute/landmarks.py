@@ -5,6 +5,8 @@ They predict each frame's pose closely enough for patches to lock on, and carry 
 
 import numpy as np
 
+from posefusion_ros.absolute.view import Movers
+from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array, Pose, invert, transform
 from posefusion_ros.geometry.projection import NEAREST_DEPTH
 from posefusion_ros.geometry.resection import Belief, Sightings, resect
@@ -17,35 +19,48 @@ BASELINE_NOISE = 1.0
 STATIC_REACH = 20
 """A track within this many pixels of a matched patch is on something that has not moved."""
 UNPROVEN_VARIANCE = 9
+DISSENT_PACE, MOVING = 0.3, 0.25
+"""A track is on a mover while the running share of the frames in which it was an outlier passes the second."""
 
 
 class Landmarks:
     def __init__(self, depth: float) -> None:
         self._depth = depth
         self._anchored, self._static = np.zeros((2, SLOTS), bool)
+        self._dissent = np.zeros(SLOTS)
         self._origins, self._rays = np.zeros((2, SLOTS, 3))
         self._guesses = np.full(SLOTS, 1 / depth)
 
     def forget(self) -> None:
-        self._anchored[:] = False
+        self._anchored[:], self._dissent[:] = False, 0
 
-    def follow(self, flow: Flow, previous: Pose, expected: Belief, nearby: Array) -> Belief | None:
+    def movers(self, flow: Flow) -> Movers:
+        """After `follow`."""
+        return Movers(flow.after[flow.tracked], self._dissent[flow.tracked] > MOVING)
+
+    def follow(self, flow: Flow, camera: Camera, previous: Pose, expected: Belief, nearby: Array) -> Belief | None:
         """This frame's pose, with the covariance of the step alone. `nearby` map points lend new tracks a depth."""
-        rays = flow.camera.rays(flow.before) @ previous[:3, :3].T
+        rays = camera.rays(flow.before) @ previous[:3, :3].T
         new = flow.tracked & (flow.fresh | ~self._anchored)
         self._anchored = flow.tracked.copy()
-        borrowed, gaps = self._nearest_map_points(flow.camera.rays(flow.before), previous, nearby)
+        borrowed, gaps = self._nearest_map_points(camera.rays(flow.before), previous, nearby)
         self._origins[new], self._rays[new], self._guesses[new] = previous[:3, 3], rays[new], borrowed[new]
-        self._static = (self._static & ~new) | (gaps * flow.camera.fx < STATIC_REACH)
+        self._static = (self._static & ~new) | (gaps * camera.fx < STATIC_REACH)
+        self._dissent[flow.fresh] = 0
+        self._static &= self._dissent <= MOVING
         live = np.flatnonzero(flow.tracked)
-        inverse_depths, deviations = self._triangulate(live, rays[live], previous, BASELINE_NOISE / flow.camera.fx)
+        inverse_depths, deviations = self._triangulate(live, rays[live], previous, BASELINE_NOISE / camera.fx)
         offsets = rays[live] / inverse_depths[:, None]
-        noise = (FLOW_NOISE**2 + 20 * (1 - flow.likeness[live].astype(float))) / flow.camera.fx**2
+        noise = (FLOW_NOISE**2 + 20 * (1 - flow.likeness[live].astype(float))) / camera.fx**2
         noise[~self._static[live]] *= UNPROVEN_VARIANCE
-        seen = flow.camera.rays(flow.after[live])[:, :2]
+        seen = camera.rays(flow.after[live])[:, :2]
         spreads = offsets * (deviations / inverse_depths)[:, None]
         sightings = Sightings(previous[:3, 3] + offsets, spreads, seen, noise[:, None, None] * np.eye(2))
-        belief, inliers = resect(expected, sightings, (40, 6, 3, 1.5))
+        # A forklift can have more corners than the rest of the view, so those by the map's own points have the first say.
+        proven = self._static[live]
+        rough = resect(expected, sightings[proven] if proven.sum() >= MIN_TRACKS else sightings, (40, 6))[0]
+        belief, inliers = resect(expected, sightings, (3, 1.5), rough.map_from_camera)
+        self._dissent[live] += DISSENT_PACE * (~inliers - self._dissent[live])
         self._anchored[live[~inliers]] = False
         return belief if inliers.sum() >= MIN_TRACKS else None
 

@@ -1,66 +1,109 @@
 """The pose at which the map's patches fit the image, starting from a guess."""
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from scipy.spatial import cKDTree
 
-from posefusion_ros.absolute.shutter import skew_per_second
+from posefusion_ros.absolute.lens import Lens
+from posefusion_ros.absolute.solving import Solution, solve
+from posefusion_ros.absolute.view import View
 from posefusion_ros.geometry.camera import Camera
-from posefusion_ros.geometry.pose import Array, Pose
-from posefusion_ros.geometry.resection import Belief, Sightings, resect
+from posefusion_ros.geometry.pose import Array, Pose, from_step
+from posefusion_ros.geometry.resection import Sightings
 from posefusion_ros.mapping.places import Places
 from posefusion_ros.mapping.site import Site
-from posefusion_ros.vision.patches import (
-    Alignment,
-    Patches,
-    Pyramid,
-    Templates,
-    align,
-    place,
-    recognizable,
-    scale_of,
-    square_grid,
-    view_angles,
-)
+from posefusion_ros.vision.alignment import Templates, align
+from posefusion_ros.vision.corners import ranks_in_cells
+from posefusion_ros.vision.patches import Patches, place, recognizable, scale_of, view_angles
 
 KEYFRAMES = 24
 FEW_VISIBLE = 500
-BLACK = 15
-"""A grey level below which the image shows nothing, neither for a pose nor against it."""
-THOROUGH = 3
-"""A thorough match tries this many times the usual patches."""
+BLACK, WHITE = 15, 245
+"""Grey levels beyond which the image shows nothing, neither for a pose nor against it."""
 MIN_LIKENESS = 0.8
-MIN_INLIERS = 14
+MIN_INLIERS = 12
+FAIR_SCALE = 0.85
 CELL = 64
 RESELECT_AFTER = 0.04
 """Change of view, in about radians."""
-_STARTS = 3.5 * square_grid(1).T
-_align = partial(align, tracking=True)
+NEIGHBOURS = 8
+LENS_ROUNDS = 5
 
 
 @dataclass(frozen=True)
-class View:
-    camera: Camera
-    image: Array
-    pyramid: Pyramid
-    velocity: Array
-    readout: float
-    """Seconds from the first row to the last."""
+class Selection:
+    """The patches to try near a pose."""
+
+    pose: Pose
+    count: int
+    index: Array
+    patches: Patches
+    templates: Templates
+
+
+@dataclass(frozen=True)
+class FeatureMatches:
+    """The search's own, which stand in where a view has few patches."""
+
+    points: Array
+    pixels: Array
+    noise: Array
+    """In pixels."""
+
+    def sightings(self, view: View, pose: Pose) -> Sightings:
+        seen = view.camera.rays(self.pixels)[:, :2] - view.displacements(pose, self.points)
+        return Sightings(self.points, 0 * self.points, seen, (self.noise[:, None, None] / view.camera.fx) ** 2 * np.eye(2))
 
 
 @dataclass(frozen=True)
 class Match:
-    belief: Belief
+    map_from_camera: Pose
+    view: View
+    """Its lens includes what this frame adds, and the pose goes with that."""
+    focal_jump: float
+    """The share by which this frame is sure to differ from the focal length that was believed."""
+    solution: Solution
     points: Array
     """The inliers, in the map."""
-    seen: Array
-    expected: int
-    """Patches that the map says are in view, other than where the image is black."""
+    pixels: Array
+    tried: Array
+    """The pixels of the patches that should be in view, other than where the image is black or white."""
+    found: Array
+    """Which of those are inliers."""
+    pinned: Array
+    """Which of those are corners, on a part of the image that is not flat."""
+    fair: Array
+    """Which are no smaller than they were pictured, or hardly. The others are often missed even where they are."""
+    heights: Array
+    patches: Array
+    """Their indices in the Site."""
+    selection: Selection
+
+    @property
+    def lens(self) -> Lens:
+        return self.view.lens
+
+    @cached_property
+    def support(self) -> int:
+        """The corners that were found among others that were. What fits by chance is scattered."""
+        corners = self.tried[self.found & self.pinned]
+        nearest = cKDTree(self.tried).query(corners, NEIGHBOURS + 1)[1]
+        return int((np.append(self.found, True)[nearest].sum(1) > NEIGHBOURS / 2).sum())
+
+    def retention(self, earlier: "Match") -> float:
+        """Of the corners that an earlier match found and this one tried, the share that it found again. Few count for less."""
+        both = np.isin(self.patches, earlier.patches[earlier.found & earlier.pinned])
+        return float(self.found[both].sum() / (both.sum() + 3))
+
+    @property
+    def expected(self) -> int:
+        return len(self.tried)
 
     @property
     def share(self) -> float:
-        return len(self.points) / self.expected
+        return float(self.found.sum() / max(self.expected, 1))
 
 
 @dataclass(frozen=True)
@@ -69,54 +112,91 @@ class Visible:
 
     index: Array
     pixels: Array
-    warps: Array
     costs: Array
     """Lower for those that are likelier to be found, and to be found exactly."""
 
 
-@dataclass(frozen=True)
-class _Selection:
-    pose: Pose
-    count: int
-    patches: Patches
-    templates: Templates
-
-
 class PatchMatcher:
-    def __init__(self, site: Site, places: Places, max_patches: int) -> None:
-        self._site, self._places, self._max_patches = site, places, max_patches
-        self._selection: _Selection | None = None
+    """It keeps nothing from one call to the next."""
 
-    def converge(self, view: View, guess: Pose) -> Match | None:
-        """Match from a guess that may be seven pixels off instead of three, at ten times the cost."""
-        rough = self.match(view, guess, wide=True)
-        return rough and self.match(view, rough.belief.map_from_camera)
+    def __init__(self, site: Site, places: Places) -> None:
+        self._site, self._places = site, places
 
-    def match(self, view: View, pose: Pose, wide: bool = False, thorough: bool = False) -> Match | None:
-        camera, count, chosen = view.camera, self._max_patches * (THOROUGH if thorough else 1), self._selection
-        if chosen is None or chosen.count != count or self._places.difference(chosen.pose, pose) > RESELECT_AFTER:
-            patches = self._select(camera, pose, count)
-            if len(patches) < MIN_INLIERS:
-                return None
-            self._selection = chosen = _Selection(pose, count, patches, Templates.of(patches.pictures))
-        patches, templates = chosen.patches, chosen.templates
-        pixels, warps = place(camera, pose, patches.points, patches.axes)
-        in_view = camera.contains(pixels, 5 * scale_of(warps))
-        skew = skew_per_second(camera, pose, patches.points, view.velocity)
-        starts = np.where(in_view[:, None], pixels + view.readout * camera.fx * skew, 0)
-        aligned = (_align_widely if wide else _align)(camera, view.pyramid, templates, starts, warps)
-        found = np.flatnonzero(in_view & (aligned.likeness > MIN_LIKENESS))
-        if len(found) < MIN_INLIERS:
+    def select(self, camera: Camera, pose: Pose, count: int, earlier: Selection | None = None) -> Selection:
+        """The cheapest patches, spread over the image. The `earlier` selection serves while the view is much the same."""
+        if earlier and earlier.count == count and self._places.difference(earlier.pose, pose) <= RESELECT_AFTER:
+            return earlier
+        visible = self.visible(camera, pose)
+        ranks = ranks_in_cells((visible.pixels // CELL) @ (1, 1000), visible.costs)
+        best = np.argsort(0.25 * ranks + visible.costs, kind="stable")[:count]
+        patches = self._site.patches[visible.index[best]]
+        return Selection(pose, count, visible.index[best], patches, Templates.of(patches.pictures))
+
+    def match(
+        self,
+        view: View,
+        guess: Pose,
+        chosen: Selection,
+        novelty: float,
+        wide: bool = False,
+        features: FeatureMatches | None = None,
+    ) -> Match | None:
+        """`wide` reaches seven pixels instead of three. `novelty` is the frame's weight for the lens."""
+        camera, patches = view.camera, chosen.patches
+        if not len(patches):
             return None
-        seen = (aligned.seen - view.readout * skew)[found]
-        sightings = Sightings(patches.points[found], patches.spreads[found], seen, aligned.covariances[found])
-        # The guess only steadies the solver. Trusted any more, flow that follows a moving object would drag the pose.
-        prior = Belief.within(pose, 0.03 * self._site.depth, 0.03)
-        belief, inliers = resect(prior, sightings, (12, 8, 5, 3, 2, 2) if wide else (8, 4, 2, 2))
-        if inliers.sum() < max(MIN_INLIERS, 0.5 * len(found)):
+        pixels, warps, displacements = view.place(guess, patches.points, patches.axes)
+        scales = scale_of(warps)
+        in_view = camera.contains(pixels, 5 * scales) & ~view.movers.cover(pixels)
+        starts = np.where(in_view[:, None], pixels, 0)
+        aligned = align(camera, view.pyramid, chosen.templates, starts, warps, tracking=True, wide=wide)
+        alike = np.flatnonzero(in_view & (aligned.likeness > MIN_LIKENESS))
+        seen = (aligned.seen - displacements)[alike]
+        sightings = Sightings(patches.points[alike], patches.spreads[alike], seen, aligned.covariances[alike])
+        if features is not None:
+            sightings = sightings.joined(features.sightings(view, guess))
+        if len(sightings.seen) < MIN_INLIERS:
             return None
-        expected = (in_view & ((aligned.brightness > BLACK) | (aligned.likeness > MIN_LIKENESS))).sum()
-        return Match(belief, sightings.points[inliers], seen[inliers], int(expected))
+        solution = solve(view, guess, sightings, sightings.points @ self._places.up, (12, 8, 5, 3) if wide else (8, 4))
+        if solution.inliers.sum() < max(MIN_INLIERS, len(sightings.seen) / 3):
+            return None
+        found = np.zeros(len(patches), bool)
+        found[alike] = solution.inliers[: len(alike)]
+        tried = found | (in_view & (aligned.brightness > BLACK) & (aligned.brightness < WHITE))
+        lens = view.lens.updated(solution.lens, novelty)
+        return Match(
+            solution.map_from_camera @ from_step(solution.by_lens @ (lens.mean - view.lens.mean)),
+            replace(view, lens=lens),
+            solution.lens.focal_excess(view.lens),
+            solution,
+            sightings.points[solution.inliers],
+            sightings.seen[solution.inliers] * (camera.fx, camera.fy) + (camera.cx, camera.cy),
+            pixels[tried],
+            found[tried],
+            (chosen.templates.is_corner & aligned.is_textured)[tried],
+            scales[tried] > FAIR_SCALE,
+            patches.points[tried] @ self._places.up,
+            chosen.index[tried],
+            chosen,
+        )
+
+    def converge(self, view: View, guess: Pose, count: int, features: FeatureMatches | None = None) -> Match | None:
+        """Match from a guess that may be seven pixels off, through a lens that may be another than the view's."""
+        believed, chosen = view.lens, self.select(view.camera, guess, count)
+        match = self.match(view, guess, chosen, 0, wide=True, features=features)
+        if not match:
+            return None
+        for _ in range(LENS_ROUNDS):
+            solution = match.solution
+            # A lens that is far off is estimated anew, from this frame alone.
+            lens = solution.lens if solution.lens.focal_excess(believed) > 0 else believed.updated(solution.lens, 1)
+            change = lens.mean - view.lens.mean
+            pose = solution.map_from_camera @ from_step(solution.by_lens @ change)
+            view = replace(view, lens=replace(lens, wobble_variances=solution.lens.wobble_variances))
+            match = self.match(view, pose, self.select(view.camera, pose, count, chosen), 0, features=features)
+            if not match or np.abs(change).max() * view.camera.fx < 1:
+                break
+        return match and replace(match, focal_jump=match.solution.lens.focal_excess(believed))
 
     def visible(self, camera: Camera, pose: Pose) -> Visible:
         """Far from the surveyed route the nearest keyframes show little of the same, so more are asked."""
@@ -133,20 +213,4 @@ class PatchMatcher:
         # Depth error shows in proportion to how far round the patch the camera is.
         slide = np.linalg.norm(spreads, axis=1) * angles * camera.fx / np.linalg.norm(points - pose[:3, 3], axis=1)
         costs = 3 * angles + 0.5 * np.abs(np.log(scales / 1.1)) + slide - 0.3 * np.log(sightings)
-        return Visible(index[usable], pixels[usable], warps[usable], costs[usable])
-
-    def _select(self, camera: Camera, pose: Pose, count: int) -> Patches:
-        """The cheapest patches, spread over the image."""
-        visible = self.visible(camera, pose)
-        cells = (visible.pixels // CELL) @ (1, 1000)
-        by_cell = np.lexsort((visible.costs, cells))
-        rank_in_cell = np.arange(len(by_cell)) - np.searchsorted(cells[by_cell], cells[by_cell])
-        best = by_cell[np.argsort(0.25 * rank_in_cell + visible.costs[by_cell], kind="stable")[:count]]
-        return self._site.patches[visible.index[best]]
-
-
-def _align_widely(camera: Camera, pyramid: Pyramid, templates: Templates, pixels: Array, warps: Array) -> Alignment:
-    each = np.arange(len(pixels)).repeat(len(_STARTS))
-    starts = (pixels[:, None] + _STARTS @ warps.swapaxes(1, 2)).reshape(-1, 2)
-    tried = _align(camera, pyramid, templates[each], starts, warps[each])
-    return tried[tried.likeness.reshape(len(pixels), -1).argmax(1) + len(_STARTS) * np.arange(len(pixels))]
+        return Visible(index[usable], pixels[usable], costs[usable])

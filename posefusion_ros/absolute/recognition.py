@@ -1,99 +1,99 @@
-"""Finding the one place that an image shows. Aisles repeat, and no pose is better than a wrong one."""
+"""The search: from an image to the places that it may show, best first. It decides nothing, and keeps nothing."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 import numpy as np
+from scipy.spatial import cKDTree
 
-from posefusion_ros.absolute.patch_matcher import Match, PatchMatcher, View
+from posefusion_ros.absolute.patch_matcher import Match, PatchMatcher
+from posefusion_ros.absolute.policy import Policy
 from posefusion_ros.absolute.search import Clues, GlobalSearch, Query
 from posefusion_ros.absolute.singular import SingularPatches
 from posefusion_ros.absolute.twins import Twins
-from posefusion_ros.geometry.pose import Pose, deviations, separation
+from posefusion_ros.absolute.view import View
+from posefusion_ros.geometry.pose import Array, Pose, separation
 from posefusion_ros.mapping.places import Places
 from posefusion_ros.mapping.site import Site
 
 CANDIDATES_CHECKED = 4
-MIN_SHARE = 0.2
-MIN_PATCHES = 25
-MAX_ANGLE_DEVIATION = np.radians(0.2)
-MIN_EVIDENCE, SURE_EVIDENCE = 0.1, 0.14
-"""In simulated symmetric buildings, a wrong place has passed the first, and none the second."""
-OVERWHELMING_EVIDENCE = 0.22
-"""Rivals are not looked for then, which halves the wait after a jump."""
-SECOND_LOOK = 0.03
-"""The change of view, in about radians, after which evidence between the two counts as repeated."""
-SPOTS_TO_DOUBT = 20
-MIN_HINTED_SHARE = 0.25
-RIVAL_MARGIN = 2.0
-HARMLESS_DIFFERENCE = (0.1, 0.06)
-"""Metres and radians within which two hypotheses are not rivals."""
 SAME_PLACE = 0.02
 """In radians, and as a share of the scene's depth."""
-
-
-@dataclass(frozen=True)
-class Hint:
-    """The camera is known to be within these metres and radians of a pose."""
-
-    map_from_camera: Pose
-    metres: float
-    radians: float
-    min_evidence: float = 0.0
-
-    def admits(self, map_from_camera: Pose) -> bool:
-        metres, radians = separation(self.map_from_camera, map_from_camera)
-        return bool(metres < self.metres and radians < self.radians)
+REACH = 48
+"""Pixels around a found corner that its place explains."""
+MARGIN = 0.1
+"""The view's rim, as a share of each side."""
+SHORTFALL, MIN_MISSED = 0.3, 6
 
 
 @dataclass(frozen=True)
 class Hypothesis:
     match: Match
     evidence: float = 0.0
-    confirmed: bool = False
-    promising_from: Pose | None = None
-    """Where the camera was when the evidence first passed the lower bar."""
+    spots: float = 0.0
+    """How many singular spots it should have shown."""
+    detached: bool = False
+    """What fits is not joined to a building that fits: it may be a picture, or a rack that was moved."""
+    contested: bool = False
+    """Another part of the image shows another place."""
 
 
 class Recognizer:
-    def __init__(self, site: Site, places: Places, matcher: PatchMatcher, search: GlobalSearch) -> None:
-        self._search, self._twins = search, Twins(site, places)
-        self._singular = SingularPatches(site, self._twins, matcher)
-        self._matcher, self._places, self._depth = matcher, places, site.depth
+    def __init__(self, site: Site, places: Places, search: GlobalSearch, policy: Policy, patches: int) -> None:
+        self._search, self._twins, self._matcher = search, Twins(site, places), PatchMatcher(site, places)
+        self._singular = SingularPatches(site, self._twins, self._matcher)
+        self._same_place, self._policy, self._patches = (SAME_PLACE * site.depth, SAME_PLACE), policy, patches
 
-    def recognize(self, view: View, clues: Clues, hint: Hint | None, on_trial: Hypothesis | None) -> Hypothesis | None:
-        """The likeliest place. One that is not yet confirmed can be tracked in silence and come back as `on_trial`."""
+    def recognize(self, view: View, clues: Clues, followed: Match | None) -> list[Hypothesis]:
+        """The credible places. A match that is being `followed` competes with them."""
+        found = self._recognize(view, clues, followed)
+        if not _is_above(found, self._policy.sure_evidence) and (sharpened := view.sharpened()):
+            again = self._recognize(sharpened, clues, None)
+            return again if _is_above(again, found[0].evidence if found else 0) else found
+        return found
+
+    def _recognize(self, view: View, clues: Clues, followed: Match | None) -> list[Hypothesis]:
         query = self._search.query(view.camera, view.image)
-        credible: list[Hypothesis] = []
-        candidates = chain(self._distinct(self._search.candidates(query, clues), on_trial), self._mirrored(view, credible))
-        for match in filter(_is_credible, self._matches(view, candidates, on_trial)):
-            credible.append(Hypothesis(match, self._evidence(view, query, match)))
-            if credible[-1].evidence >= OVERWHELMING_EVIDENCE:
-                return replace(credible[-1], confirmed=True)
-        if not credible:
-            return None
-        best = max(credible, key=lambda one: (one.evidence, one.match.share))
-        if best.evidence >= MIN_EVIDENCE and _is_unrivalled(best, credible):
-            best = replace(best, confirmed=best.evidence >= SURE_EVIDENCE, promising_from=best.match.belief.map_from_camera)
-        if on_trial and on_trial.promising_from is not None and best.match is on_trial.match:
-            best = replace(best, promising_from=on_trial.promising_from)
-        return best if best.confirmed or not hint else _hinted(credible, hint) or best
+        found: list[Hypothesis] = []
+        known = [followed.map_from_camera] if followed else []
+        candidates = chain(self._distinct(self._search.candidates(query, clues), known), self._mirrored(view, found))
+        for match in chain(filter(None, [followed]), self._matches(view, query, candidates, known)):
+            if self._policy.is_credible(match):
+                found.append(self.weigh(match, query))
+                if found[-1].evidence >= self._policy.overwhelming_evidence:
+                    break
+        found.sort(key=lambda one: (-one.evidence, -one.match.share))
+        if _is_above(found, self._policy.promising_evidence):
+            found += self._in_the_rest(view, query, clues, found[0].match, known)
+        # Structure alone fits some part of nearly any view, so a rival needs evidence of its own.
+        rivals = [one.match for one in found if not one.detached and one.evidence >= self._policy.promising_evidence / 2]
+        return [replace(one, contested=any(self._contests(rival, one.match) for rival in rivals)) for one in found]
 
-    def look_again(self, view: View, on_trial: Hypothesis) -> Hypothesis:
-        """The evidence in this view, which needs no search. It confirms a place that was promising from elsewhere too."""
-        pose, first = on_trial.match.belief.map_from_camera, on_trial.promising_from
-        evidence = self._singular.tally(view, pose).share if _is_credible(on_trial.match) else 0.0
-        repeated = evidence >= MIN_EVIDENCE and first is not None and self._places.difference(first, pose) > SECOND_LOOK
-        return replace(on_trial, evidence=evidence, confirmed=bool(repeated))
+    def weigh(self, match: Match, query: Query | None = None) -> Hypothesis:
+        """By two tests that repeating structure fails. That of the features serves where a view has few singular patches."""
+        view, pose = match.view, match.map_from_camera
+        tally = self._singular.tally(view, pose)
+        # A moved carton raises the features' agreement, but not the share of patches.
+        agreement = 1.1 * match.share * self._search.agreement(query.seen_by(view.camera), pose) if query else 0.0
+        return Hypothesis(match, max(tally.share, agreement), tally.expected, _is_framed(match) or _is_roofless(match))
 
-    def doubts(self, view: View, match: Match) -> bool:
-        """Whether the structure fits but what stands in it does not, as in a twin aisle."""
-        tally = self._singular.tally(view, match.belief.map_from_camera)
-        return tally.expected >= SPOTS_TO_DOUBT and tally.share < MIN_EVIDENCE / 2
+    def _in_the_rest(self, view: View, query: Query, clues: Clues, best: Match, known: list[Pose]) -> list[Hypothesis]:
+        """A picture, or a rack that was moved whole, outshines the building around it. So the rest is searched by itself."""
+        rest = query.only(_is_unexplained(query.pixels, best))
+        if len(rest.seen) < len(query.seen) / 5:
+            return []
+        matches = self._matches(view, rest, self._distinct(self._search.candidates(rest, clues), known), known)
+        return [self.weigh(match, query) for match in matches if self._policy.is_credible(match)]
 
-    def _distinct(self, poses: Iterable[Pose], on_trial: Hypothesis | None) -> Iterator[Pose]:
-        known = [on_trial.match.belief.map_from_camera] if on_trial else []
+    def _contests(self, rival: Match, match: Match) -> bool:
+        """Twins fit the same parts of the image. This rival fits others."""
+        apart = not _is_within(rival.map_from_camera, match.map_from_camera, self._policy.harmless_difference)
+        unexplained = _is_unexplained(rival.tried[rival.found & rival.pinned], match)
+        return bool(apart and unexplained.sum() >= max(self._policy.min_sightings, len(unexplained) / 2))
+
+    def _distinct(self, poses: Iterable[Pose], known: Sequence[Pose]) -> Iterator[Pose]:
+        known = list(known)
         for pose in islice((pose for pose in poses if self._is_new(pose, known)), CANDIDATES_CHECKED):
             known.append(pose)
             yield pose
@@ -101,43 +101,55 @@ class Recognizer:
     def _mirrored(self, view: View, credible: Sequence[Hypothesis]) -> Iterator[Pose]:
         """A wrong place has the most evidence in a symmetric building. The right one is then its image, features or not."""
         best = max(credible, key=lambda one: one.evidence, default=None)
-        if best and best.evidence >= MIN_EVIDENCE / 2:
-            pose = best.match.belief.map_from_camera
+        if best and best.evidence >= self._policy.promising_evidence / 2:
+            pose = best.match.map_from_camera
             yield from (move @ pose for move in self._twins.symmetries(self._matcher.visible(view.camera, pose).index))
 
-    def _matches(self, view: View, candidates: Iterable[Pose], on_trial: Hypothesis | None) -> Iterator[Match]:
-        found: list[Pose] = []
-        for match in chain([on_trial and on_trial.match], (self._matcher.converge(view, pose) for pose in candidates)):
-            if match and self._is_new(match.belief.map_from_camera, found):
-                found.append(match.belief.map_from_camera)
+    def _matches(self, view: View, query: Query, candidates: Iterable[Pose], known: list[Pose]) -> Iterator[Match]:
+        """Those that end at no `known` pose, which they then join."""
+        for pose in candidates:
+            match = self._matcher.converge(view, pose, self._patches, self._search.matches(query, pose))
+            if match and self._is_new(match.map_from_camera, known):
+                known.append(match.map_from_camera)
                 yield match
 
-    def _evidence(self, view: View, query: Query, match: Match) -> float:
-        """Two tests that repeating structure fails. The features' serves where a view has few singular patches."""
-        pose = match.belief.map_from_camera
-        # A moved carton raises the features' agreement, but not the share of patches.
-        return max(self._singular.tally(view, pose).share, 1.1 * match.share * self._search.agreement(query, pose))
-
     def _is_new(self, pose: Pose, others: Sequence[Pose]) -> bool:
-        here = Hint(pose, SAME_PLACE * self._depth, SAME_PLACE)
-        return not any(map(here.admits, others))
+        return not any(_is_within(pose, other, self._same_place) for other in others)
 
 
-def _is_credible(match: Match) -> bool:
-    # One flat thing, such as a sign, fits about as well from two quite different poses. It pins the angle only loosely.
-    pinned = deviations(match.belief.covariance)[1] < MAX_ANGLE_DEVIATION
-    return bool(match.share >= MIN_SHARE and len(match.points) >= MIN_PATCHES and pinned)
+def _is_above(found: Sequence[Hypothesis], evidence: float) -> bool:
+    return bool(found and found[0].evidence >= evidence)
 
 
-def _is_unrivalled(best: Hypothesis, credible: Sequence[Hypothesis]) -> bool:
-    near_best = Hint(best.match.belief.map_from_camera, *HARMLESS_DIFFERENCE)
-    rivals = [one for one in credible if not near_best.admits(one.match.belief.map_from_camera)]
-    return all(best.evidence > RIVAL_MARGIN * one.evidence and best.match.share > one.match.share for one in rivals)
+def _is_within(pose: Pose, other: Pose, limits: tuple[float, float]) -> bool:
+    return bool((np.array(separation(pose, other)) < limits).all())
 
 
-def _hinted(credible: Sequence[Hypothesis], hint: Hint) -> Hypothesis | None:
-    needed = max(MIN_HINTED_SHARE, *(0.9 * one.match.share for one in credible))
-    for one in credible:
-        if one.match.share >= needed and one.evidence >= hint.min_evidence and hint.admits(one.match.belief.map_from_camera):
-            return replace(one, confirmed=True)
-    return None
+def _is_unexplained(pixels: Array, match: Match) -> Array:
+    """It takes two corners, as one can be chance."""
+    return np.asarray(cKDTree(match.tried[match.found & match.pinned]).query(pixels, 2)[0][:, 1] > REACH)
+
+
+def _is_framed(match: Match) -> bool:
+    """On no side does the fit reach the rim of what should be in view. Edges may run on past a frame; corners may be few."""
+    shares = (match.tried - match.tried.min(0)) / (np.ptp(match.tried, axis=0) + 1)
+    sides = np.hstack([shares < MARGIN, shares > 1 - MARGIN]).T
+    middle = ~sides.any(0)
+    return any(
+        _falls_short(match, ~middle & kind, middle & kind)
+        and all(_falls_short(match, side & kind, middle & kind, 0) for side in sides)
+        for kind in (match.pinned, np.ones_like(middle))
+    )
+
+
+def _is_roofless(match: Match) -> bool:
+    """Stock changes and racks move, but the top of a building stays."""
+    found = match.found & match.pinned
+    above = match.heights > np.quantile(match.heights[found], 0.9) if found.any() else found
+    return _falls_short(match, above & match.pinned & match.fair, ~above & match.pinned)
+
+
+def _falls_short(match: Match, part: Array, rest: Array, least: float = MIN_MISSED) -> bool:
+    """Whether far fewer patches are found in a part of the view than the rest promises, of `least` at least."""
+    promised = part.sum() * match.found[rest].sum() / max(rest.sum(), 1)
+    return bool(promised >= least and match.found[part].sum() <= SHORTFALL * promised + (least == 0))

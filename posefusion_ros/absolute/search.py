@@ -1,20 +1,22 @@
 """Rough poses from one image and no prior: its features against the whole map's."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from posefusion_ros.absolute.nearest import index_descriptors
+from posefusion_ros.absolute.patch_matcher import FeatureMatches
 from posefusion_ros.absolute.voting import FloorVote
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array, Pose, invert, transform
-from posefusion_ros.geometry.projection import project, unit
+from posefusion_ros.geometry.projection import unit
 from posefusion_ros.geometry.resection import resect_by_sampling
 from posefusion_ros.mapping.places import Places
 from posefusion_ros.mapping.site import Site
 from posefusion_ros.vision.extractors import EXTRACTORS
 
+FEATURES = 1000
 CHOICES = 8
 """Map points that are kept for each feature. Where things repeat, the right one is seldom the most alike."""
 PLACES_TRIED = 4
@@ -25,6 +27,8 @@ TRIALS = 1000
 BEST_MATCHES = 120
 MIN_INLIERS, EASY_INLIERS = 7, 15
 MAX_ERROR_PIXELS = 4.0
+FEATURE_INFLATION = 2.0
+"""The Site keeps no deviations of its feature points, and they err about as much again as a feature."""
 CLEAR_RATIO = 0.8
 SAME_SPOT = 0.05
 """As a share of the scene's depth."""
@@ -49,11 +53,22 @@ class Query:
 
     camera: Camera
     seen: Array
+    noise: Array
     descriptors: Array
     choices: Array
     similarities: Array
     chance: Array
     """For each feature, the similarity of the best point that is not among its choices."""
+
+    @property
+    def pixels(self) -> Array:
+        return np.asarray(self.seen * (self.camera.fx, self.camera.fy) + (self.camera.cx, self.camera.cy))
+
+    def only(self, rows: Array) -> "Query":
+        return Query(self.camera, *(values[rows] for name, values in vars(self).items() if name != "camera"))
+
+    def seen_by(self, camera: Camera) -> "Query":
+        return replace(self, camera=camera, seen=camera.rays(self.pixels)[:, :2])
 
     def doubts(self, rows: Array, similarities: Array) -> Array:
         """Lowe's ratio, taken against chance instead of the runner-up, which is often a twin."""
@@ -97,14 +112,30 @@ class GlobalSearch:
         rivals = np.where(elsewhere, query.similarities, query.chance[:, None]).max(1)
         clear = np.flatnonzero(1 - query.similarities[:, 0] < CLEAR_RATIO**2 * (1 - rivals))
         clear = clear[np.unique(query.choices[clear, 0], return_index=True)[1]]
-        misses = project(transform(invert(map_from_camera), choices[clear, 0]))[0] - query.seen[clear]
-        return float((np.hypot(*misses.T) * query.camera.fx < MAX_ERROR_PIXELS).sum() / (len(clear) + 20))
+        return float(self._fitting(query, map_from_camera)[clear, 0].sum() / (len(clear) + 20))
+
+    def matches(self, query: Query, map_from_camera: Pose) -> FeatureMatches:
+        """The features that this pose explains, each with the most alike point that fits. SIFT finds a spot twice at times."""
+        fitting = self._fitting(query, map_from_camera)
+        rows = np.flatnonzero(fitting.any(1))
+        rows = rows[np.unique(query.seen[rows], axis=0, return_index=True)[1]]
+        points = self._site.feature_points[query.choices[rows, fitting[rows].argmax(1)]]
+        return FeatureMatches(points, query.pixels[rows], FEATURE_INFLATION * query.noise[rows] * query.camera.fx)
+
+    def _fitting(self, query: Query, map_from_camera: Pose) -> Array:
+        """Which of each feature's choices lie where it was seen."""
+        local = transform(invert(map_from_camera), self._site.feature_points[query.choices])
+        residuals = local[..., :2] - query.seen[:, None] * local[..., 2:]
+        return np.asarray(np.linalg.norm(residuals, axis=2) * query.camera.fx < MAX_ERROR_PIXELS * local[..., 2])
 
     def query(self, camera: Camera, image: Array) -> Query:
-        features, basis = EXTRACTORS[self._site.feature](camera, image), self._site.descriptor_basis
+        features, basis = (
+            EXTRACTORS[self._site.feature](camera, image, 3 * FEATURES).thinned(FEATURES),
+            self._site.descriptor_basis,
+        )
         descriptors = unit((features.descriptors - basis[0]) @ basis[1:].T)
         winners, scores = self._nearest.find(descriptors, CHOICES + 1)
-        return Query(camera, features.seen, descriptors, winners[:, :-1], scores[:, :-1], scores[:, -1])
+        return Query(camera, features.seen, features.noise, descriptors, winners[:, :-1], scores[:, :-1], scores[:, -1])
 
     def _likely_places(self, query: Query, clues: Clues) -> list[Pose]:
         """The best place and a few more: others after each failure, so that a run of searches goes down the list."""

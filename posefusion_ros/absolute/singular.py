@@ -10,18 +10,16 @@ import numpy as np
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
-from posefusion_ros.absolute.patch_matcher import PatchMatcher, View
+from posefusion_ros.absolute.patch_matcher import PatchMatcher
 from posefusion_ros.absolute.twins import TWIN_LIKENESS, Twins
+from posefusion_ros.absolute.view import View
 from posefusion_ros.geometry.pose import Array, Pose
 from posefusion_ros.mapping.site import Site
-from posefusion_ros.vision.patches import Templates, align, scale_of
+from posefusion_ros.vision.alignment import Templates, align
+from posefusion_ros.vision.patches import scale_of
 
 SURE_TWIN_LIKENESS = 0.95
 MIN_LIKENESS = 0.85
-MIN_CONTRAST = 3.0
-"""In grey levels. A flat part of the image is an obstacle or out of the light, and says nothing either way."""
-MAX_ELONGATION = 5.0
-"""A patch on a line fits anywhere along it."""
 AMPLE_FINDS = 6
 SPOT_PIXELS, CLUSTER_PIXELS = 6, 32
 TWIN_REACH_PIXELS = 5
@@ -47,12 +45,13 @@ class SingularPatches:
         visible = self._matcher.visible(view.camera, map_from_camera)
         if not len(visible.index):
             return Tally(0, 0)
-        pixels, templates = visible.pixels, Templates.of(self._site.patches.pictures[visible.index])
-        aligned = align(view.camera, view.pyramid, templates, pixels, visible.warps, iterations=3)
-        misses = np.linalg.norm(aligned.seen - view.camera.rays(pixels)[:, :2], axis=1) * view.camera.fx
-        found = (aligned.likeness > MIN_LIKENESS) & (misses < scale_of(visible.warps).clip(min=1))
-        softness, twins = np.linalg.eigvalsh(templates.softness), self._twins.best_likeness(visible.index)
-        telling = (twins < TWIN_LIKENESS) & (aligned.contrast > MIN_CONTRAST) & (softness[:, 1] < MAX_ELONGATION * softness[:, 0])
+        patches = self._site.patches[visible.index]
+        (pixels, warps, _), templates = view.place(map_from_camera, patches.points, patches.axes), Templates.of(patches.pictures)
+        aligned = align(view.camera, view.pyramid, templates, pixels, warps, iterations=3)
+        residuals = np.linalg.norm(aligned.seen - view.camera.rays(pixels)[:, :2], axis=1) * view.camera.fx
+        found = (aligned.likeness > MIN_LIKENESS) & (residuals < scale_of(warps).clip(min=1))
+        twins = self._twins.best_likeness(visible.index)
+        telling = (twins < TWIN_LIKENESS) & aligned.is_textured & templates.is_corner & ~view.movers.cover(pixels)
         # Structure that was pictured from an odd angle has no twin itself, but another patch of the same spot has.
         if (repeated := found & (twins > SURE_TWIN_LIKENESS)).any():
             telling &= cKDTree(pixels[repeated]).query(pixels)[0] > TWIN_REACH_PIXELS

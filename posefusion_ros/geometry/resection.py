@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import poselib
 
-from posefusion_ros.geometry.pose import Array, Pose, from_step, invert, make_pose, small_turn
+from posefusion_ros.geometry.pose import Array, Pose, from_step, invert, make_pose, to_step
 from posefusion_ros.geometry.projection import project, whitening
 
 INLIER_SIGMAS = 3.5
 MEDIAN_SQUARE = 1.39
 """Of a two-dimensional standard normal error."""
-MAX_SLACK = 25
+MAX_VARIANCE_FACTOR = 25
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Belief:
     def merged(self, other: "Belief") -> "Belief":
         """What two independent, nearby beliefs say together."""
         gain = np.linalg.solve(self.covariance + other.covariance, self.covariance).T
-        step = gain @ _small_step(self.map_from_camera, other.map_from_camera)
+        step = gain @ _step_between(self.map_from_camera, other.map_from_camera)
         return Belief(self.map_from_camera @ from_step(step), gain @ other.covariance)
 
 
@@ -40,27 +40,49 @@ class Sightings:
     seen: Array
     covariances: Array
 
+    def __getitem__(self, index: Array) -> "Sightings":
+        return Sightings(*(rows[index] for rows in vars(self).values()))
 
-def resect(prior: Belief, sightings: Sightings, tolerances: tuple[float, ...]) -> tuple[Belief, Array]:
-    """The pose and its inliers, by one Gauss-Newton step for each tolerance: the error in deviations that halves a weight."""
-    prior_information, pose = np.linalg.inv(prior.covariance), prior.map_from_camera
-    # Blur and a real lens add errors that no covariance states. It takes many sightings to tell those from a bad fit.
-    middle, most_slack = len(sightings.seen) // 2, np.clip(len(sightings.seen) / 8, 1, MAX_SLACK)
+    def joined(self, other: "Sightings") -> "Sightings":
+        return Sightings(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+
+
+def linearize(map_from_camera: Pose, sightings: Sightings) -> tuple[Array, Array, Array]:
+    """Residuals (N, 2) and their Jacobian by a step (N, 2, 6), in standard deviations, and the matrices that whitened them."""
+    rotation = map_from_camera[:3, :3]
+    predicted, by_step = project((sightings.points - map_from_camera[:3, 3]) @ rotation)
+    slide = np.einsum("nij,nj->ni", by_step[:, :, :3], sightings.spreads @ rotation)
+    whiten = whitening(sightings.covariances + slide[:, :, None] * slide[:, None])
+    return np.einsum("nij,nj->ni", whiten, sightings.seen - predicted), whiten @ by_step, whiten
+
+
+def variance_factor(squares: Array, parts: int = 1) -> Array:
+    """Blur and a real lens add errors that no covariance states. It takes many sightings to tell those from a bad fit.
+
+    `squares` are squared residuals along the last axis, of all the sightings or of one of so many `parts`.
+    """
+    count = squares.shape[-1]
+    median = np.partition(squares, count // 2)[..., count // 2]
+    return np.asarray(np.minimum(np.maximum(median / MEDIAN_SQUARE, 1), min(max(parts * count / 8, 1), MAX_VARIANCE_FACTOR)))
+
+
+def robust_weights(squares: Array, factor: Array | float, tolerance: float) -> Array:
+    """Geman and McClure's. A residual of `tolerance` standard deviations gets half the weight."""
+    return np.asarray(1 / factor / (1 + squares * (0.41 / tolerance**2 / factor)) ** 2)
+
+
+def resect(prior: Belief, sightings: Sightings, tolerances: tuple[float, ...], start: Pose | None = None) -> tuple[Belief, Array]:
+    """The pose and its inliers, by one robust Gauss-Newton step for each tolerance."""
+    prior_information, pose = np.linalg.inv(prior.covariance), prior.map_from_camera if start is None else start
     for tolerance in tolerances:
-        rotation = pose[:3, :3]
-        predicted, by_step = project((sightings.points - pose[:3, 3]) @ rotation)
-        slide = np.einsum("nij,nj->ni", by_step[:, :, :3], sightings.spreads @ rotation)
-        whiten = whitening(sightings.covariances + slide[:, :, None] * slide[:, None])
-        errors = np.einsum("nij,nj->ni", whiten, sightings.seen - predicted)
-        squares = np.einsum("ni,ni->n", errors, errors)
-        slack = min(max(np.partition(squares, middle)[middle] / MEDIAN_SQUARE, 1), most_slack)
-        squares /= slack
-        root_weights = slack**-0.5 / (1 + squares * (0.41 / tolerance**2))
-        rows = ((whiten * root_weights[:, None, None]) @ by_step).reshape(-1, 6)
-        covariance = np.linalg.inv(rows.T @ rows + prior_information)
-        pull = rows.T @ (errors * root_weights[:, None]).ravel() + prior_information @ _small_step(pose, prior.map_from_camera)
-        pose = pose @ from_step(covariance @ pull)
-    return Belief(pose, covariance), squares < INLIER_SIGMAS**2
+        residuals, jacobian, _ = linearize(pose, sightings)
+        squares = np.einsum("ni,ni->n", residuals, residuals)
+        factor, rows = variance_factor(squares), jacobian.reshape(-1, 6)
+        weighted = rows.T * robust_weights(squares, factor, tolerance).repeat(2)
+        covariance = np.linalg.inv(weighted @ rows + prior_information)
+        gradient = weighted @ residuals.ravel() + prior_information @ _step_between(pose, prior.map_from_camera)
+        pose = pose @ from_step(covariance @ gradient)
+    return Belief(pose, covariance), squares < INLIER_SIGMAS**2 * factor
 
 
 def resect_by_sampling(points: Array, seen: Array, max_error: float, trials: int) -> tuple[int, Pose]:
@@ -73,5 +95,5 @@ def resect_by_sampling(points: Array, seen: Array, max_error: float, trials: int
     return report["num_inliers"], make_pose(np.eye(3), centre) @ invert(make_pose(pose.R, pose.t))
 
 
-def _small_step(start: Pose, end: Pose) -> Array:
-    return np.concatenate([(end[:3, 3] - start[:3, 3]) @ start[:3, :3], small_turn(start[:3, :3].T @ end[:3, :3])])
+def _step_between(start: Pose, end: Pose) -> Array:
+    return to_step(invert(start) @ end)

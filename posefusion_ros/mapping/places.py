@@ -17,6 +17,8 @@ class Places:
         vertical = int((np.linalg.norm(rotation, axis=1) + 0.2 * np.abs(rotation[:, 1])).argmax())
         self.map_from_level = np.roll(np.eye(3), 2 - vertical, axis=1)
         """A rotation. The level frame's z is vertical."""
+        # ROS has z up. In other frames, the survey's camera is taken to be upright.
+        self.up = np.eye(3)[vertical] * (1 if vertical == 2 or rotation[vertical, 1] < 0 else -1)
 
     def difference(self, poses: Pose, other: Pose) -> Array:
         return np.asarray(np.linalg.norm(view_coordinates(poses, self._depth) - view_coordinates(other, self._depth), axis=-1))

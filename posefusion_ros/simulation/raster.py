@@ -4,15 +4,15 @@ A rectangle is seen through one 3x3 matrix, which takes a pixel (x, y, 1) to (s,
 0 to 1 across the rectangle. That needs no clipping, and gives the edge tests, the depth test and the texture's place.
 """
 
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 from numpy import float32, int32, uint32, uint64
 
-from posefusion_ros.extras import import_extra
 from posefusion_ros.geometry.pose import Array
 
-numba = import_extra("numba", "sim")
+numba: Any = import_module("numba")  # Its stubs do not know that an intrinsic is called without its first argument.
 njit = numba.njit
 
 Scalar = Any

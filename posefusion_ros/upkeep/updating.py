@@ -22,7 +22,8 @@ from posefusion_ros.mapping.site import Site
 from posefusion_ros.mapping.survey import Survey, Workspace, read_survey
 from posefusion_ros.settings import MapSettings
 from posefusion_ros.upkeep.locating import locate
-from posefusion_ros.vision.patches import Patches, Pyramid, Templates, align, place, recognizable, scale_of, view_angles
+from posefusion_ros.vision.alignment import Templates, align
+from posefusion_ros.vision.patches import Patches, Pyramid, place, recognizable, scale_of, view_angles
 
 MIN_LOCATED = 10
 NEARBY_KEYFRAMES = 12

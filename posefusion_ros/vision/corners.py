@@ -24,3 +24,10 @@ def find_corners(image: Array, cell: int, taken: Array, margin: int) -> tuple[Ar
     order = np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths)]
     pixels = np.column_stack([order % columns * cell + best[order] % cell, order // columns * cell + best[order] // cell])
     return pixels.astype(np.float32), strengths[order]
+
+
+def ranks_in_cells(cells: Array, costs: Array) -> Array:
+    """0 for the cheapest of each cell, 1 for the next, and so on."""
+    order, ranks = np.lexsort((costs, cells)), np.empty(len(cells), int)
+    ranks[order] = np.arange(len(order)) - np.searchsorted(cells[order], cells[order])
+    return ranks

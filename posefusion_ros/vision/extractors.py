@@ -11,7 +11,8 @@ from posefusion_ros.vision.features import Features, extract_features
 
 ORB_FEATURES = 1500
 ORB_SCALE = 1.2
-Extractor = Callable[[Camera, Array], Features]
+Extractor = Callable[..., Features]
+"""From a camera, its image and, if given, the most features to find."""
 
 
 class OrbFeatures(Features):
@@ -21,8 +22,8 @@ class OrbFeatures(Features):
         return np.asarray((np.unpackbits(self.sift, axis=1) - np.float32(0.5)) / 8)
 
 
-def extract_orb(camera: Camera, image: Array) -> Features:
-    keypoints, bits = cv2.ORB.create(ORB_FEATURES, ORB_SCALE, fastThreshold=7).detectAndCompute(image, None)
+def extract_orb(camera: Camera, image: Array, count: int = ORB_FEATURES) -> Features:
+    keypoints, bits = cv2.ORB.create(count, ORB_SCALE, fastThreshold=7).detectAndCompute(image, None)
     scales = ORB_SCALE ** np.array([keypoint.octave for keypoint in keypoints])
     # OpenCV scales a level's pixels as if their corners were their centres, and ignores the rounding of its size.
     pixels = np.array([keypoint.pt for keypoint in keypoints]).reshape(-1, 2) / scales[:, None]

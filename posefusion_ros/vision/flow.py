@@ -10,8 +10,9 @@ from posefusion_ros.estimates import SECOND
 from posefusion_ros.geometry.camera import Camera, Rectifier
 from posefusion_ros.geometry.pose import Array
 from posefusion_ros.geometry.projection import unit
-from posefusion_ros.vision.corners import find_corners
+from posefusion_ros.vision.corners import find_corners, ranks_in_cells
 from posefusion_ros.vision.frame import Frame
+from posefusion_ros.vision.lighting import DotRemover, equally_exposed, evenly_lit
 from posefusion_ros.vision.repeats import Repeats
 
 SLOTS = 128
@@ -21,6 +22,7 @@ MIN_STRENGTH = 0.45
 """Of a new corner, in grey levels per pixel."""
 CELL = 18
 """At half size, a square of this side gets one corner."""
+TILE = 128
 MAX_INTERVAL = 0.7
 """Seconds. A longer gap breaks the flow."""
 CALM_PIXELS = 8
@@ -63,7 +65,7 @@ class FlowTracker:
     def __init__(self, camera: Camera) -> None:
         self._rectify = Rectifier(camera)
         self._last: Flow | None = None
-        self._repeats = Repeats()
+        self._repeats, self._without_dots, self._lit = Repeats(), DotRemover(), np.empty(0)
         self._survival, self._recent_pixels = 1.0, 1.2 * CALM_PIXELS
 
     def track(self, frame: Frame) -> Flow | None:
@@ -72,6 +74,8 @@ class FlowTracker:
         interval = (frame.stamp - last.stamp) / SECOND if last is not None and frame.stamp > last.stamp else np.inf
         if last is not None and self._repeats.is_repeat(image):
             return None if self._repeats.is_frozen(interval) else self._repeat(last, frame.stamp, interval)
+        raw, image = image, self._without_dots(image)
+        earlier, self._lit = self._lit, evenly_lit(image)
         before, after = np.zeros((2, SLOTS, 2), np.float32)
         tracked, fresh = np.zeros((2, SLOTS), bool)
         likeness, contrast = np.zeros((2, SLOTS), np.float32)
@@ -80,15 +84,19 @@ class FlowTracker:
             before, fresh = self._replenish(last)
             alive = fresh | last.tracked
             if alive.any():
-                after[alive] = _follow(last.image, image, before[alive], _expected_shift(last, interval))
-                likeness, contrast = _compare(last.image, before, image, after)
-                in_view = alive & self._rectify.pinhole.contains(after, WINDOW // 2)
-                tracked = in_view & (likeness > MIN_LIKENESS)
+                earlier, later = map(evenly_lit, pair) if (pair := equally_exposed(last.image, image)) else (earlier, self._lit)
+                after[alive] = _follow(earlier, later, before[alive], _expected_shift(last, interval))
+                likeness = np.einsum("ni,ni->n", unit(_around(earlier, before)), unit(_around(later, after)))
+                contrast = _around(image, after).std(1)
+                tracked = alive & self._rectify.pinhole.contains(after, WINDOW // 2) & (likeness > MIN_LIKENESS)
+                # A lost corner may be said to be anywhere, so the others tell whether it is still in view.
+                shift = _median((after - before)[tracked]) if tracked.any() else 0
+                in_view = tracked | (alive & self._rectify.pinhole.contains(before + shift, WINDOW))
                 self._recent_pixels = max(last.speed * interval, 0.9 * self._recent_pixels)
                 broken = self._is_break(int(tracked.sum()), int(in_view.sum()))
         camera = self._rectify.pinhole
         self._last = Flow(frame.stamp, interval, camera, image, before, after, tracked, fresh, likeness, contrast, broken)
-        self._repeats.note(image, self._last.speed)
+        self._repeats.note(raw, self._last.speed)
         return self._last
 
     def _repeat(self, last: Flow, stamp: int, interval: float) -> Flow:
@@ -109,7 +117,11 @@ class FlowTracker:
         free = np.flatnonzero(~last.tracked)
         if len(free) > SLOTS // 8:
             corners, strengths = find_corners(cv2.pyrDown(last.image), CELL, pixels[last.tracked] / 2, WINDOW // 2)
-            corners = 2 * corners[strengths > MIN_STRENGTH][: len(free)]
+            corners, strengths = 2 * corners[strengths > MIN_STRENGTH], strengths[strengths > MIN_STRENGTH]
+            # A crowded tile must offer stronger corners, or a forklift's print would take every slot.
+            tiles = (np.vstack([pixels[last.tracked], corners]) // TILE) @ (1, 1000)
+            crowding = ranks_in_cells(tiles, np.arange(len(tiles)))[last.tracked.sum() :]
+            corners = corners[np.argsort(crowding - np.log2(strengths), kind="stable")[: len(free)]]
             pixels[free[: len(corners)]], fresh[free[: len(corners)]] = corners, True
         return pixels, fresh
 
@@ -141,9 +153,8 @@ def _follow(earlier: Array, later: Array, pixels: Array, shift: Array) -> Array:
     return np.where(found.reshape(-1, 1), moved.reshape(-1, 2), -1)
 
 
-def _compare(earlier: Array, before: Array, later: Array, after: Array) -> tuple[Array, Array]:
-    """Each corner's likeness and contrast."""
-    grids = [(earlier, before[:, None] + _GRID), (later, after[:, None] + _GRID)]
-    samples = np.array([cv2.remap(image, grid[..., 0], grid[..., 1], cv2.INTER_LINEAR) for image, grid in grids], np.float32)
-    samples -= samples.mean(2, keepdims=True)
-    return np.einsum("ni,ni->n", *unit(samples)), samples[1].std(1)
+def _around(image: Array, pixels: Array) -> Array:
+    """Samples around each pixel, less their mean."""
+    grid = pixels[:, None] + _GRID
+    samples = cv2.remap(image, grid[..., 0], grid[..., 1], cv2.INTER_LINEAR).astype(np.float32)
+    return np.asarray(samples - samples.mean(1, keepdims=True))

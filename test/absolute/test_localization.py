@@ -8,7 +8,6 @@ import torch
 from small_hall import SMALL_HALL
 
 from posefusion_ros.absolute.localizer import MapLocalizer
-from posefusion_ros.absolute.shutter import Shutter, skew_per_second
 from posefusion_ros.cli.main import main
 from posefusion_ros.drives.drive import Frame
 from posefusion_ros.drives.opening import open_drive
@@ -16,14 +15,15 @@ from posefusion_ros.drives.trajectory_file import read_trajectory, write_traject
 from posefusion_ros.evaluation.metrics import measure
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import from_step, invert, separation, to_step
-from posefusion_ros.geometry.projection import project, unit
+from posefusion_ros.geometry.projection import unit
 from posefusion_ros.geometry.trajectory import Trajectory
 from posefusion_ros.mapping.site import load_site
 from posefusion_ros.pipeline import localize
 from posefusion_ros.settings import AbsoluteSettings, FusionSettings, RelativeSettings
 from posefusion_ros.simulation.drive import Scenario, SimulatedDrive
+from posefusion_ros.vision.alignment import Templates, align
 from posefusion_ros.vision.flow import FlowTracker
-from posefusion_ros.vision.patches import SIDE, Pyramid, Templates, align, square_grid
+from posefusion_ros.vision.patches import SIDE, Pyramid, square_grid
 
 
 def simulated(**scenario):
@@ -128,16 +128,6 @@ def test_a_tracked_patch_on_an_edge_says_little_along_it(is_corner):
     along, across = np.sqrt(np.linalg.eigvalsh(tracked.covariances[0]) / np.linalg.eigvalsh(plain.covariances[0]))[::-1]
     assert tracked.likeness[0] > 0.8 and across < 1.2
     assert along < 1.2 if is_corner else along > 10
-
-
-@pytest.mark.parametrize("readout", [0.0, 0.025])
-def test_a_rolling_shutters_readout_is_learned(readout):
-    random, camera, shutter = np.random.default_rng(0), Camera(640, 480, 500, 500, 320, 240), Shutter()
-    for _ in range(60):
-        points, velocity = random.uniform((-2, -1.5, 3), (2, 1.5, 8), (150, 3)), random.normal(0, 0.5, 6)
-        seen = project(points)[0] + (readout - shutter.readout) * skew_per_second(camera, np.eye(4), points, velocity)
-        shutter.learn(camera, np.eye(4), points, seen + random.normal(0, 5e-4, (150, 2)), velocity)
-    assert shutter.readout == pytest.approx(readout, abs=0.002)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from posefusion_ros.absolute.localizer import MapLocalizer
-from posefusion_ros.absolute.patch_matcher import PatchMatcher, View
-from posefusion_ros.absolute.recognition import MIN_EVIDENCE
+from posefusion_ros.absolute.patch_matcher import PatchMatcher
+from posefusion_ros.absolute.policy import Policy
 from posefusion_ros.absolute.singular import SingularPatches
 from posefusion_ros.absolute.twins import Twins
+from posefusion_ros.absolute.view import View
 from posefusion_ros.absolute.voting import FloorVote
 from posefusion_ros.geometry.pose import BODY_FROM_OPTICAL, invert, make_pose, separation, transform
 from posefusion_ros.geometry.projection import project
@@ -42,17 +43,17 @@ def test_a_cold_start_never_picks_a_twin_aisle(aisles):
 
 def test_a_twin_aisle_has_the_structure_but_not_the_singular_patches(aisles):
     drive, places = SimulatedDrive(replace(SURVEY, noise=3.0)), Places(aisles)
-    matcher = PatchMatcher(aisles, places, 300)
+    matcher = PatchMatcher(aisles, places)
     singular, right, wrong = SingularPatches(aisles, Twins(aisles, places), matcher), [], []
     for stamp, truth in zip(drive.stamps()[::6].tolist(), drive.reference().poses[::6], strict=True):
         image = drive.frame(stamp).image
-        view = View(drive.camera, image, Pyramid(image), np.zeros(6), 0.0)
+        view = View(drive.camera, image, Pyramid(image))
         twin = make_pose(np.eye(3), [0, -np.sign(truth[1, 3]) * drive.scene.twin_pitch, 0]) @ truth
-        if (match := matcher.match(view, twin)) and match.share > 0.2:
+        if (match := matcher.match(view, twin, matcher.select(view.camera, twin, 300), 0)) and match.share > 0.2:
             right.append(singular.tally(view, truth).share)
-            wrong.append(singular.tally(view, match.belief.map_from_camera).share)
+            wrong.append(singular.tally(view, match.map_from_camera).share)
     assert len(wrong) >= 3
-    assert max(wrong) < MIN_EVIDENCE < max(right)
+    assert max(wrong) < Policy.promising_evidence < max(right)
     assert np.mean(right) > 4 * np.mean(wrong)
 
 

@@ -3,20 +3,15 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-import numpy as np
-
 from posefusion_ros.absolute.localizer import MapLocalizer
-from posefusion_ros.absolute.patch_matcher import PatchMatcher, View
 from posefusion_ros.absolute.search import MIN_INLIERS, Clues, GlobalSearch, Query
-from posefusion_ros.absolute.singular import SingularPatches
-from posefusion_ros.absolute.twins import Twins
-from posefusion_ros.estimates import Fix
+from posefusion_ros.absolute.states import Tracking
+from posefusion_ros.estimates import Fix, Reason
 from posefusion_ros.geometry.pose import Pose
 from posefusion_ros.mapping.places import Places
 from posefusion_ros.mapping.site import Site
 from posefusion_ros.settings import AbsoluteSettings
 from posefusion_ros.vision.flow import Flow
-from posefusion_ros.vision.patches import Pyramid
 
 FAMILIAR = 0.25
 """The share of singular patches that some view must show. The localizer's own bar lets the same building with other stock by."""
@@ -40,8 +35,6 @@ class GuidedSearch(GlobalSearch):
 class StoredMap(MapLocalizer):
     def __init__(self, site: Site, settings: AbsoluteSettings, guesses: Callable[[], list[Pose]]) -> None:
         super().__init__(site, settings, partial(GuidedSearch, guesses))
-        places = Places(site)
-        self._singular = SingularPatches(site, Twins(site, places), PatchMatcher(site, places, settings.max_patches))
 
     def forget(self) -> None:
         super().forget()
@@ -51,7 +44,9 @@ class StoredMap(MapLocalizer):
         fix = super().locate(flow)
         if fix and not self._familiar:
             if not self._withheld % FRAMES_BETWEEN_LOOKS:
-                view = View(flow.camera, flow.image, Pyramid(flow.image), np.zeros(6), 0.0)
-                self._familiar = self._singular.tally(view, fix.map_from_camera).share >= FAMILIAR
+                assert isinstance(self.state, Tracking)
+                self._familiar = self._recognizer.weigh(self.state.track.match).evidence >= FAMILIAR
             self._withheld += 1
+        if fix and not self._familiar:
+            self.reason = Reason.AMBIGUOUS
         return fix if self._familiar else None

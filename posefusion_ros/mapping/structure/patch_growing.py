@@ -14,15 +14,13 @@ from posefusion_ros.geometry.resection import INLIER_SIGMAS
 from posefusion_ros.mapping.keyframes import Keyframe
 from posefusion_ros.mapping.matching import nearby_views
 from posefusion_ros.mapping.structure.bundle import Bundle, concatenate, refine_points
+from posefusion_ros.vision.alignment import PIXEL_NOISE_FLOOR, Templates, align
 from posefusion_ros.vision.corners import find_corners
 from posefusion_ros.vision.patches import (
     PICTURE_RANGE,
-    PIXEL_NOISE_FLOOR,
     SIDE,
     Patches,
     Pyramid,
-    Templates,
-    align,
     place,
     recognizable,
     scale_of,

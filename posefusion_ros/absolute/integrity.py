@@ -1,0 +1,46 @@
+"""The one check that decides whether a pose is published: solution separation, as satellite receivers use it.
+
+A mover, a pushed pallet, a wrong lens and a view of parallel edges all show as halves of the image that give other poses
+than the whole, or none.
+"""
+
+import numpy as np
+
+from posefusion_ros.absolute.patch_matcher import Match
+from posefusion_ros.absolute.policy import Policy
+from posefusion_ros.estimates import Reason
+from posefusion_ros.geometry.pose import Array, deviations
+
+FIT_INFLATION, SEPARATION_INFLATION = 3.0, 1.0
+"""Fitted on simulated sites, so that the 95% region holds 95% of the errors."""
+
+
+def covariance_of(match: Match) -> Array:
+    """The fit's own, what the halves' scatter shows of errors that sightings share, and what the lens leaves open."""
+    solution = match.solution
+    scatter = solution.separations.T @ solution.separations / len(solution.separations)
+    return np.asarray(FIT_INFLATION * solution.covariance + SEPARATION_INFLATION * scatter + _from_lens(match))
+
+
+def protection_level(match: Match, policy: Policy) -> Array:
+    """Metres and radians that bound the error even if any one half of the sightings is false."""
+    solution = match.solution
+    apart = np.linalg.norm(solution.separations.reshape(-1, 2, 3), axis=2)
+    spreads = np.sqrt(solution.half_covariances.diagonal(0, 1, 2).reshape(-1, 2, 3).sum(2))
+    return np.asarray((apart + policy.protection_sigmas * spreads).max(0))
+
+
+def objection(match: Match, policy: Policy) -> Reason | None:
+    """Why the match's pose must not be published, if there is a reason."""
+    if match.share < policy.min_share and match.support < policy.min_support:
+        return Reason.BLOCKED
+    if policy.doubts_lens(match):
+        return Reason.CALIBRATION
+    if (deviations(covariance_of(match)) > policy.max_deviations).any():
+        by_lens = deviations(_from_lens(match))[0] ** 2 > deviations(covariance_of(match))[0] ** 2 / 2
+        return Reason.CALIBRATION if by_lens else Reason.UNCERTAIN
+    return Reason.INCONSISTENT if (protection_level(match, policy) > policy.alert_limits).any() else None
+
+
+def _from_lens(match: Match) -> Array:
+    return np.asarray(match.solution.by_lens @ match.lens.covariance @ match.solution.by_lens.T)

@@ -1,0 +1,221 @@
+"""How the map localizer's state changes. These are pure functions of what a frame has shown, and need no image."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from posefusion_ros.absolute.integrity import covariance_of, objection
+from posefusion_ros.absolute.policy import Policy
+from posefusion_ros.absolute.recognition import Hypothesis
+from posefusion_ros.absolute.states import Candidate, Carried, Change, Clocks, Hint, Lost, State, Track, Tracking
+from posefusion_ros.estimates import Reason
+from posefusion_ros.geometry.pose import Array, Pose, separation
+from posefusion_ros.geometry.resection import Belief
+
+Outcome = tuple[State, Change | None]
+ViewChange = Callable[[Pose, Pose], Array]
+
+
+def suggested(map_from_camera: Pose, policy: Policy) -> Lost:
+    return Lost(Hint(map_from_camera, (1.0, 0.5), (0, 0), policy.user_hint_lasts))
+
+
+def after_time(state: State, seconds: float, flow_broke: bool, policy: Policy) -> Outcome:
+    """`seconds` is infinite at the start, and after time has jumped back."""
+    state = replace(state, clocks=state.clocks.after(seconds))
+    if isinstance(state, Tracking | Carried):
+        if flow_broke:
+            clocks = replace(state.clocks, since_search=np.inf)
+            candidate = Candidate(state.track, _last_pose(state, policy, breaking=True), clocks, interrupted=state.track.current)
+            return _aged(candidate, seconds, flow_broke, policy)[0], Change.FLOW_BROKE
+        if state.track.unmatched > policy.max_carried:
+            return Lost(_last_pose(state, policy), state.clocks), Change.CARRIED_TOO_LONG
+        return state, None
+    return _aged(state, seconds, flow_broke, policy)
+
+
+def _aged(state: Lost | Candidate, seconds: float, flow_broke: bool, policy: Policy) -> Outcome:
+    hint = state.hint and state.hint.after(seconds, flow_broke)
+    if isinstance(state, Lost):
+        return replace(state, hint=hint), None
+    if state.track.unmatched + seconds * flow_broke > policy.max_candidate_gap:
+        return Lost(hint, state.clocks), Change.VANISHED
+    if flow_broke:  # It may now be a twin of the place that was recognized.
+        state = replace(state, recognized=False, promising_from=None)
+    return replace(state, hint=hint), None
+
+
+def wants_evidence(state: State, track: Track, policy: Policy) -> bool:
+    """A twin aisle tracks as well as the right one, so a mistake, or a jump that the flow missed, would otherwise last."""
+    if not track.current or isinstance(state, Lost):
+        return False
+    if isinstance(state, Candidate):
+        return bool(state.hint or state.recognized or state.evidence >= policy.promising_evidence / 3)
+    return state.clocks.since_audit >= policy.audit_interval or track.match.share < 0.7 * state.track.match.share
+
+
+def after_tracking(
+    state: State, track: Track, weighed: Hypothesis | None, seconds: float, view_change: ViewChange, policy: Policy
+) -> Outcome:
+    """`weighed` is the track's match with its evidence, if `wants_evidence`."""
+    assert not isinstance(state, Lost)
+    if isinstance(state, Candidate):
+        return _on_trial(replace(state, track=track), weighed, seconds, view_change, policy)
+    clocks = state.clocks
+    if track.current and track.current.share >= policy.min_share:
+        clocks = replace(clocks, since_sure=0.0, searches=0)
+    if weighed:
+        clocks = replace(clocks, since_audit=np.inf if _is_doubtful(weighed, policy) else 0.0)
+    return _checked(state, track, clocks, policy)
+
+
+def search_is_due(state: State, policy: Policy) -> bool:
+    """A search costs thirty tracked frames. It waits while the flow carries the pose, and slows down while it fails."""
+    clocks, interval = state.clocks, policy.search_interval
+    if isinstance(state, Tracking | Carried):
+        if np.isinf(clocks.since_audit):
+            return clocks.since_search >= interval
+        return clocks.since_sure > 2 * interval and clocks.since_search >= max(2 * interval, 0.3 * clocks.since_sure)
+    if isinstance(state, Candidate) and state.track.current:
+        if state.recognized:
+            return False
+        if state.evidence >= policy.promising_evidence / 2 and state.promising_from is None and clocks.searches:
+            # It is probably right, so a search mostly serves to rule out its rivals once it looks good enough.
+            return clocks.since_search >= (interval / 2 if state.evidence >= policy.promising_evidence else 4 * interval)
+    return clocks.since_search >= min(max(interval, 0.05 * clocks.since_sure), 4 * interval)
+
+
+def hint_of(state: State) -> Hint | None:
+    return state.hint if isinstance(state, Lost | Candidate) else _carried_hint(state)
+
+
+def after_search(state: State, found: Sequence[Hypothesis], policy: Policy) -> Outcome:
+    """`found` is best first."""
+    clocks = replace(state.clocks, since_search=0.0, since_audit=0.0, searches=state.clocks.searches + 1)
+    if any(_doubt_of(one, policy) for one in found if one.evidence >= policy.sure_evidence):
+        clocks = replace(clocks, since_decoy=0.0)
+    state, hint = replace(state, clocks=clocks), hint_of(state)
+    # Where two places fit, the motion decides.
+    hinted = next((one for one in found if hint and _fits_hint(one, hint, found, policy)), None)
+    best = next((one for one in found if not one.detached), None)
+    unrivalled = bool(best and not best.contested and _is_unrivalled(best, found, policy))
+    sure = best if best and unrivalled and best.evidence >= policy.sure_evidence else None
+    if isinstance(state, Tracking | Carried):
+        return _challenged(state, best, sure, hinted, policy)
+    if not (chosen := sure or hinted or best):
+        return replace(state, doubt=Reason.INCONSISTENT) if found else state, None
+    candidate = _candidate(state, chosen, policy)
+    if chosen is best and unrivalled and best.evidence >= policy.promising_evidence and candidate.promising_from is None:
+        candidate = replace(candidate, promising_from=best.match.map_from_camera)
+    candidate = replace(candidate, recognized=bool(sure or hinted))
+    return _promoted(candidate, policy) or (candidate, None if _is_followed(state, chosen) else Change.FOUND)
+
+
+def _challenged(
+    state: Tracking | Carried, best: Hypothesis | None, sure: Hypothesis | None, hinted: Hypothesis | None, policy: Policy
+) -> Outcome:
+    """A robot does not jump while the flow is unbroken, unless a twin has fooled the flow or a mover has led it astray."""
+    hint, own = _carried_hint(state), state.track.current
+    elsewhere = best and not hint.admits(best.match.map_from_camera) and not policy.doubts_lens(best.match)
+    # A place that fits much better ends the trust in this one, even before it has earned its own.
+    fits_better = best and own and best.match.share > 1.5 * own.share and best.evidence >= policy.hinted_evidence
+    if best and elsewhere and not best.contested and (fits_better or (sure and (own or state.track.disputed))):
+        candidate = Candidate(_track_of(best), None, state.clocks, evidence=best.evidence, recognized=bool(sure))
+        return replace(candidate, probation=policy.probation), Change.OVERRULED
+    if not hinted or _is_followed(state, hinted):
+        return state, None
+    if policy.doubts_lens(hinted.match):
+        return replace(_candidate(Lost(hint, state.clocks), hinted, policy), recognized=True), Change.OVERRULED
+    return _checked(state, _track_of(hinted), replace(state.clocks, since_sure=0.0), policy)
+
+
+def _checked(state: Tracking | Carried, track: Track, clocks: Clocks, policy: Policy) -> Outcome:
+    was_tracking = isinstance(state, Tracking)
+    if doubt := objection(track.current, policy) if track.current else Reason.BLOCKED:
+        return Carried(track, clocks, doubt), Change.FAILED_CHECK if was_tracking else None
+    return Tracking(track, clocks), None if was_tracking else Change.REGAINED
+
+
+def _on_trial(state: Candidate, weighed: Hypothesis | None, seconds: float, view_change: ViewChange, policy: Policy) -> Outcome:
+    if not weighed:
+        return state, None
+    match, first, hint = weighed.match, state.promising_from, state.hint
+    if state.interrupted and hint:
+        # The place that was tracked is still followed, so the hint goes along with it.
+        hint = replace(hint, map_from_camera=match.map_from_camera)
+    elif policy.doubts_lens(match):
+        # The next search estimates the lens anew.
+        clocks = replace(state.clocks, since_decoy=0.0) if state.evidence >= policy.promising_evidence else state.clocks
+        return Lost(hint, clocks, Reason.CALIBRATION), Change.VANISHED
+    elif weighed.detached:
+        return replace(state, recognized=False, evidence=0.0, doubt=Reason.INCONSISTENT), None
+    evidence = weighed.evidence if policy.is_credible(match) else 0.0
+    moved = first is not None and view_change(first, match.map_from_camera) > policy.second_look
+    recognized = (
+        state.recognized
+        or (first is not None and evidence >= (policy.promising_evidence if moved else policy.sure_evidence))
+        or bool(hint and hint.admits(match.map_from_camera) and evidence >= policy.hinted_evidence)
+        or bool(state.interrupted and match.retention(state.interrupted) >= policy.min_retention)
+    )
+    state = replace(state, hint=hint, evidence=evidence, recognized=recognized, probation=state.probation - seconds)
+    return _promoted(state, policy) or (state, None)
+
+
+def _candidate(state: Lost | Candidate, chosen: Hypothesis, policy: Policy) -> Candidate:
+    if isinstance(state, Candidate) and _is_followed(state, chosen):
+        return replace(state, evidence=chosen.evidence)
+    lens_is_off = policy.doubts_lens(chosen.match)
+    probation = policy.probation if lens_is_off or state.clocks.since_decoy < policy.wariness else 0.0
+    doubt = Reason.CALIBRATION if lens_is_off else Reason.AMBIGUOUS
+    return Candidate(_track_of(chosen), state.hint, state.clocks, doubt, chosen.evidence, probation=probation)
+
+
+def _promoted(state: Candidate, policy: Policy) -> Outcome | None:
+    if not state.recognized or state.probation > 0:
+        return None
+    clocks = replace(state.clocks, since_sure=0.0, since_audit=0.0, searches=0)
+    return _checked(Tracking(state.track, clocks), state.track, clocks, policy)[0], Change.CONFIRMED
+
+
+def _doubt_of(place: Hypothesis, policy: Policy) -> Reason | None:
+    """Why it may not be the real thing."""
+    if place.detached or place.contested:
+        return Reason.INCONSISTENT
+    return Reason.CALIBRATION if policy.doubts_lens(place.match) else None
+
+
+def _is_doubtful(place: Hypothesis, policy: Policy) -> bool:
+    """The structure fits but what stands in it does not, as in a twin aisle."""
+    return place.spots >= policy.spots_to_doubt and place.evidence < policy.promising_evidence / 2
+
+
+def _is_unrivalled(best: Hypothesis, found: Sequence[Hypothesis], policy: Policy) -> bool:
+    def is_beaten(one: Hypothesis) -> bool:
+        near = (np.array(separation(best.match.map_from_camera, one.match.map_from_camera)) < policy.harmless_difference).all()
+        return bool(near or (best.evidence > policy.rival_margin * one.evidence and best.match.share > one.match.share))
+
+    return best.evidence >= policy.overwhelming_evidence or all(map(is_beaten, found))
+
+
+def _fits_hint(place: Hypothesis, hint: Hint, found: Sequence[Hypothesis], policy: Policy) -> bool:
+    if place.detached or not hint.admits(place.match.map_from_camera):
+        return False
+    outdone = any(0.9 * one.match.share > place.match.share for one in found if not (one.contested or one.detached))
+    return not outdone and (hint.breaks != 1 or place.contested or place.evidence >= policy.hinted_evidence)
+
+
+def _is_followed(state: State, place: Hypothesis) -> bool:
+    return not isinstance(state, Lost) and place.match is state.track.current
+
+
+def _track_of(place: Hypothesis) -> Track:
+    return Track(Belief(place.match.map_from_camera, covariance_of(place.match)), None, place.match)
+
+
+def _last_pose(state: Tracking | Carried, policy: Policy, breaking: bool = False) -> Hint:
+    return Hint(state.track.belief.map_from_camera, (0.2, 0.2), (0.6, 1.5), policy.last_pose_lasts, breaking=breaking)
+
+
+def _carried_hint(state: Tracking | Carried) -> Hint:
+    return Hint(state.track.belief.map_from_camera, (0.2, 0.1), (0.2, 0.05), np.inf, state.track.unmatched)
