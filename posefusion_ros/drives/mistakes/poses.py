@@ -123,7 +123,7 @@ class Comparison:
 
     def _clock_mended(self) -> Iterator[tuple[int, str, Pose]]:
         poses, known = self._reference.at((self._stamps - OFFSETS[:, None]).ravel())
-        poses, both_known = poses.reshape(len(OFFSETS), -1, 4, 4), known.reshape(len(OFFSETS), -1, 2).all(2)
+        poses, both_known = poses.reshape(len(OFFSETS), -1, 4, 4), np.asarray(known.reshape(len(OFFSETS), -1, 2).all(2))
         best = np.where(both_known, self._misfits(motions_of(poses), self._seen).clip(max=2), 1).mean(1).argmin()
         seconds = OFFSETS[best] / 1e9
         side = "behind" if seconds > 0 else "ahead of"

@@ -6,6 +6,7 @@ from posefusion_ros.geometry.pose import Pose
 from posefusion_ros.mapping.structure.adjustment import adjust
 from posefusion_ros.mapping.structure.agreement import Agreement
 from posefusion_ros.mapping.structure.bundle import Bundle, well_placed
+from posefusion_ros.mapping.structure.large_shape import choose_stiffness
 from posefusion_ros.mapping.structure.point_filters import place_points
 from posefusion_ros.mapping.structure.priors import Priors
 from posefusion_ros.mapping.structure.references import References
@@ -60,7 +61,10 @@ class Poser:
             return references.poses
         survey.correct_lenses(lenses)
         references.held = corrected.favours_holding
-        return references.poses if references.held else poses
+        if references.held:
+            return references.poses
+        references.stiffness = choose_stiffness(bundle, poses, references)
+        return poses
 
     def _adjusted(self, bundle: Bundle, poses: Pose, tolerances: tuple[float, ...]) -> tuple[Bundle, Pose]:
         self._survey.require(int(np.count_nonzero(bundle.view_counts())))

@@ -13,7 +13,7 @@ from posefusion_ros.mapping.structure.bundle import Bundle, Linearized, sum_by
 from posefusion_ros.mapping.structure.held_back import MIN_KEYFRAMES, STRETCHES, proven_corrections, stretch_of
 from posefusion_ros.mapping.structure.priors import Priors
 
-EXPECTED = np.array(LensError(0.03, 0.05, 0.02, 0.02))
+EXPECTED = np.array(LensError(0.05, 0.1, 0.03, 0.03))
 """The prior deviations."""
 SMALLEST = np.array(LensError(2e-3, 5e-3, 2e-3, 2e-3))
 """Worth a correction: about a pixel at the edge of a 640x480 image. The features' own bias can mimic less."""
@@ -52,10 +52,10 @@ def _fit_lens(bundle: Bundle, poses: Pose, priors: Priors, views: list[int], pre
     if not priors.held:
         system, (prior_jacobian, prior_residuals) = PoseSystem(bundle, poses, TOLERANCE), priors.equations(poses)
         prior_columns = np.outer(prior_residuals, np.eye(5)[-1])
-        gradients = np.vstack(images.pose_gradient(columns, len(poses))) + prior_jacobian.T @ prior_columns
+        gradients = np.concatenate(images.pose_gradient(columns, len(poses))) + prior_jacobian.T @ prior_columns
         steps = np.dstack([system.solve(prior_jacobian.T @ prior_jacobian, gradient) for gradient in gradients.T])
         columns = images.without_points(columns - images.pose_jacobian @ steps[bundle.view])
-        moments += [rows.T @ rows for rows in np.array_split(prior_columns - prior_jacobian @ np.vstack(steps), STRETCHES)]
+        moments += [rows.T @ rows for rows in np.array_split(prior_columns - prior_jacobian @ np.concatenate(steps), STRETCHES)]
     moments += sum_by(stretch[bundle.view], columns.swapaxes(1, 2) @ columns, STRETCHES)
     uncorrect = np.eye(5)
     uncorrect[:4, 4] = present

@@ -72,13 +72,15 @@ def pose_keyframes(
     measurable = source.measures_steps and (runs >= 0).any()
     found = reconstruct(every, runs, measure if measurable else None, workspace)
     posed = len(found.views) if found else 0
+    stills = "; stills join only where they show all the same things, so take them closer together or give a video"
+    advice = stills * bool((runs < 0).any())
     if not found or posed < MIN_POSED_SHARE * len(every):
         raise PosefusionError(
             f"only {posed} of the {len(every)} keyframes of {name_of(drives)} join into one reconstruction; "
-            "check the calibration, move while turning, and keep something with texture in view"
+            f"check the calibration, move while turning, and keep something with texture in view{advice}"
         )
     if posed < len(every):
-        log.warning("%d of the %d keyframes do not join the rest and are left out", len(every) - posed, len(every))
+        log.warning("%d of the %d keyframes do not join the rest and are left out%s", len(every) - posed, len(every), advice)
     kept = by_drive(found)
     routes = [Trajectory(np.array([keyframe.stamp for keyframe in own], np.int64), poses) for own, poses in kept]
     return Survey(name_of(drives), [own for own, _ in kept], routes, found.depth), Guesses(

@@ -1,6 +1,7 @@
 """Pairs of keyframes whose matches fit one motion. Aisles look alike, so time links first, then place, and likeness last."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from posefusion_ros.geometry.pose import Array, Pose, invert, separation
 from posefusion_ros.mapping.keyframes import Keyframe
 from posefusion_ros.mapping.matching import Matcher, Pair, nearby_views, pairs_of, rays_of, relative_pose
 from posefusion_ros.mapping.survey import Workspace
+from posefusion_ros.mapping.unposed.look_alikes import shared_texture
 from posefusion_ros.threads import ahead
 
 FOLLOWERS = (1, 2, 4, 7)
@@ -20,6 +22,8 @@ MIN_PARALLAX = 0.002
 MIN_INLIERS, MIN_ALIKE_INLIERS, MIN_INLIER_SHARE = 20, 40, 0.4
 MIN_ALIKE_SHARE = 0.4
 """Of the matches between consecutive keyframes. A twin aisle shares its racks and walls but not its stock, and has half that."""
+MIN_SHARED_TEXTURE = 0.6
+"""Twin aisles share under half of it, and like views of one place nearly all."""
 MAX_TURN_ERROR = np.radians(5)
 WORDS = 2048
 
@@ -31,7 +35,7 @@ class Link(NamedTuple):
 
 class Linker:
     def __init__(self, keyframes: Sequence[Keyframe], runs: Array, workspace: Workspace) -> None:
-        """Consecutive keyframes with the same number in `runs` follow each other in time."""
+        """Consecutive keyframes with the same number in `runs` follow each other in time. A still's is negative."""
         self._keyframes, self._runs, self._workspace, self.matcher = keyframes, runs, workspace, Matcher(keyframes)
 
     def by_time(self) -> dict[Pair, Link]:
@@ -55,7 +59,25 @@ class Linker:
         pieces, piece = connected_components(sparse.coo_matrix((np.ones(len(ends)), ends.T), (count, count)), directed=False)
         typical = np.median([len(link.matches) for (one, other), link in known.items() if other == one + 1] or [0])
         least = max(MIN_ALIKE_INLIERS, round(MIN_ALIKE_SHARE * typical))
-        return self._verified(self._alike_in_other_pieces(piece), least) if pieces > 1 else {}
+        alike = self._verified(self._alike_in_other_pieces(piece), least) if pieces > 1 else {}
+        return self._without_twins(alike)
+
+    def _without_twins(self, alike: Mapping[Pair, Link]) -> dict[Pair, Link]:
+        """A still's link must rival the best ones of both its ends, and their pictures must agree besides the matches."""
+        best = np.zeros(len(self._runs))
+        for pair, link in alike.items():
+            np.maximum.at(best, list(pair), len(link.matches))
+
+        def is_one_place(pair: Pair) -> bool:
+            (one, other), matches = pair, alike[pair].matches
+            if min(self._runs[one], self._runs[other]) >= 0:
+                return True
+            if len(matches) < MIN_ALIKE_SHARE * max(best[one], best[other]):
+                return False
+            ends = self.matcher.ends(pair, matches)
+            return shared_texture(self._keyframes[one], self._keyframes[other], ends) >= MIN_SHARED_TEXTURE
+
+        return dict(compress(alike.items(), ahead(is_one_place, alike)))
 
     def _verified(self, pairs: Sequence[Pair], min_inliers: int) -> dict[Pair, Link]:
         def verify(matched: tuple[Pair, Array]) -> Link | None:
