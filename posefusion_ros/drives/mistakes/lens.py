@@ -15,6 +15,7 @@ MOTION_NOISE = np.repeat([0.08, np.radians(1.2)], 3)
 LENS_PRIOR, HELD = 0.5, 1e-6
 MAX_ZOOM_DEVIATION = 0.1
 """Past this the fit is no longer near linear, and a wild focal length fits the noise better than the true one."""
+MIN_OFF_AXIS = np.radians(30)
 ROBUST_SCALES = np.concatenate([np.geomspace(20, 1, 12), np.ones(8)])
 """In units of the noise, for each step. The first are wide, since the start may be many pixels off."""
 
@@ -25,7 +26,7 @@ class LensFit(NamedTuple):
     radial: float
     """What is missing from the calibration's k1."""
     deviations: Array
-    """One standard deviation of the logarithm of `zoom`, and of `radial`. The first is infinite if no turn shows it."""
+    """One standard deviation of the logarithm of `zoom`, and of `radial`. Infinite for one that the motion cannot show."""
     explained: float
     """The share of the pairs that then fit their matches and stay near their given motion."""
 
@@ -41,7 +42,9 @@ def fit_lens(pairs: Sequence[ImagePair], motions: Pose, blur: Array) -> LensFit:
     is_new = np.diff(picks, prepend=-1) > 0
 
     shows_zoom = _zoom_information(pairs, motions, noise[:, 3]) > MAX_ZOOM_DEVIATION**-2
-    prior = np.array([LENS_PRIOR if shows_zoom else HELD, LENS_PRIOR]) ** -2
+    # Driving along the optical axis moves each point along its own radius, whatever the distortion.
+    shown = np.array([shows_zoom, shows_zoom or np.median([abs(pair.motion[2, 3]) for pair in pairs]) < np.cos(MIN_OFF_AXIS)])
+    prior = np.where(shown, LENS_PRIOR, HELD) ** -2
 
     def residuals(lens: Array, strays: Array) -> Array:
         steps, zoom = strays * noise, np.exp(lens[0])
@@ -72,7 +75,7 @@ def fit_lens(pairs: Sequence[ImagePair], motions: Pose, blur: Array) -> LensFit:
         lens += step
     fitting = np.median(abs(residuals(lens, strays)), axis=1) < 1.5
     explained = np.mean(fitting & (np.linalg.norm(strays, axis=1) < 4))
-    deviations = np.where([shows_zoom, True], np.sqrt(np.diag(covariance)), np.inf)
+    deviations = np.where(shown, np.sqrt(np.diag(covariance)), np.inf)
     return LensFit(float(np.exp(lens[0])), float(lens[1]), deviations, float(explained))
 
 
