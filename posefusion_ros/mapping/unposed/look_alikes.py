@@ -26,9 +26,9 @@ def shared_texture(first: Keyframe, second: Keyframe, ends: Array) -> float:
     warped = np.where(overlap, warped, image)
     finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     finder.setFinestScale(1)
-    grid = np.dstack(np.indices(image.shape, np.float32)[::-1])
+    rows, columns = np.indices(image.shape, np.float32)
     flow = finder.calc(image, warped, None)  # type: ignore[call-overload]
-    zncc, contrast = _local_zncc(image, cv2.remap(warped, *cv2.split(grid + flow), cv2.INTER_LINEAR))
+    zncc, contrast = _local_zncc(image, cv2.remap(warped, columns + flow[..., 0], rows + flow[..., 1], cv2.INTER_LINEAR))
     compared = (cv2.erode(overlap, np.ones(WINDOW)) > 0) & (contrast > MIN_CONTRAST)
     return float((zncc[compared] > MIN_ZNCC).sum() / max(compared.sum(), 1))
 
