@@ -66,9 +66,6 @@ def to_step(poses: Pose) -> Array:
     return np.concatenate([poses[..., :3, 3], so3_log(poses[..., :3, :3])], -1)
 
 
-small_turn = so3_log
-
-
 def separation(poses: Pose, others: Pose) -> tuple[Array, Array]:
     """Metres and radians between poses."""
     chord = np.linalg.norm(poses[..., :3, :3] - others[..., :3, :3], axis=(-2, -1))
