@@ -183,6 +183,20 @@ def test_some_reasons_stop_the_flow_but_not_the_wheels(reason):
     assert errors(fuse(with_wheels(calls, truth)), truth)[40:].max() < 0.05
 
 
+def test_the_flow_mends_the_wheels_heading_while_fixes_are_merely_missing():
+    def drift(step, _):
+        return step + np.array([0, 0, 0, 0, np.radians(1) / RATE, 0])
+
+    truth, calls = drive(60, unit=1)
+    drifting = with_steps([call | {"relative": Motion(0, "", pose)} for call, pose in zip(calls, truth, strict=True)], drift)
+    calls = [call | {"wheels": replace(each["relative"], epoch="first")} for call, each in zip(calls, drifting, strict=True)]
+    missing, failed = (
+        fuse(changed(calls, range(8, 60), absolute=None, reason=reason))[40].fix.map_from_camera
+        for reason in (None, Reason.UNMAPPED)
+    )
+    assert separation(missing, truth[40])[1] < 0.7 * separation(failed, truth[40])[1]
+
+
 @pytest.mark.parametrize("method", [*FILTERS, "none"])
 def test_a_repeat_gets_the_pose_of_its_image_and_changes_nothing_after(method):
     calls = drive(30)[1]

@@ -22,7 +22,8 @@ class Track:
     wheels: Motion | None
     fix: Observation | None
     step: Step | None = None
-    """The flow's or, where `on_wheels`, the wheels'."""
+    """The flow's where `on_flow`, or else the wheels'."""
+    on_flow: bool = False
     on_wheels: bool = False
     is_new: bool = True
     """It began at this frame."""

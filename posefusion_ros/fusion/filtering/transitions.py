@@ -8,7 +8,7 @@ from posefusion_ros.estimates import SECOND, Fix, Transition
 from posefusion_ros.fusion.filtering.measurements import is_covariance, motion_between
 from posefusion_ros.fusion.filtering.modes import Candidate, Following, Track
 from posefusion_ros.fusion.filtering.state import SCALE, VELOCITY, pose_of
-from posefusion_ros.fusion.filtering.wheels import WheelCalibration
+from posefusion_ros.fusion.filtering.wheels import WheelCalibration, wheel_covariance
 from posefusion_ros.fusion.inputs import Inputs
 from posefusion_ros.fusion.policy import Policy
 from posefusion_ros.geometry.pose import Array, Pose, deviations, invert, separation, sizes
@@ -43,13 +43,16 @@ def predict(policy: Policy, track: Track, calibration: WheelCalibration, inputs:
     wheels = None if wheels is None else calibration.corrected(wheels)
     # A step that began before the state did would cover ground that is already counted.
     flow = motion_between(earlier, later) if earlier and earlier.stamp == track.stamp else None
-    if inputs.absolute is None and wheels is not None:
-        # With no fix to check it, the flow may follow whatever moves in view. The wheels cannot.
-        flow = None
-
     mean, covariance = track.state.mean, track.state.covariance
+    to_metres = np.repeat([mean[SCALE], 1], 3)
+    if inputs.absolute is None and wheels is not None and flow is not None:
+        # With no fix to check it, the flow may follow whatever moves in view. The wheels cannot. It still mends their
+        # heading while fixes are merely late or sparse, if it agrees with them.
+        agrees = (sizes(flow * to_metres - wheels) < policy.sigmas * deviations(wheel_covariance(wheels, interval))).all()
+        flow = flow if agrees and inputs.reason is None else None
+
     if flow is not None:
-        step, doubt = flow * np.repeat([mean[SCALE], 1], 3), sizes(flow) * (covariance[SCALE, SCALE] ** 0.5, 0)
+        step, doubt = flow * to_metres, sizes(flow) * (covariance[SCALE, SCALE] ** 0.5, 0)
     elif wheels is not None:
         step, doubt = wheels, np.zeros(2)
     else:

@@ -68,7 +68,7 @@ def node_of(before: Memory, after: Memory) -> Node | None:
         fix=pose_of(fix or state),
         fix_covariance=track.trail.covariance(track.trail.scatter),
         measured=step is not None,
-        scaled=not track.on_wheels,
+        scaled=track.on_flow or not track.on_wheels,
         step=step.motion if step else np.zeros(6),
         edge=from_step(step.motion) if step else np.eye(4),
         step_covariance=step.covariance if step else np.eye(6),
