@@ -98,6 +98,13 @@ def test_wandering_references_are_mended_unless_fixed():
     assert np.allclose(posed(aisle(), slightly, fixed_references=True)[0], slightly)
 
 
+def test_fixed_rotations_last_until_the_final_adjustment():
+    stated = wandering(aisle(), 0.03, 0.2)
+    poses, references, _ = posed(aisle(), stated, fixed_rotations=True)
+    assert separation(poses, stated)[1].max() < 1e-5
+    assert not references.held
+
+
 def test_wandering_references_still_hold_the_shape_of_images_that_drift():
     poses, references, _ = posed(aisle(), wandering(aisle()), stretching)
     assert np.median(separation(poses, aisle())[0]) < 0.05

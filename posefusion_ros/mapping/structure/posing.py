@@ -34,13 +34,20 @@ class Poser:
         tracks = find_tracks(survey, priors.poses, self._settings, self._workspace)
         bundle, poses = self._adjusted(well_placed(tracks.bundle, priors.poses, 60)[0], priors.poses, (20, 8, 3, 2))
         if not priors.held:
-            sample = well_placed(bundle.sample(MOST_OBSERVATIONS), poses, 8)[0]
-            poses = self._judged(priors, sample, poses) if isinstance(priors, References) else poses
+            if isinstance(priors, References):
+                judged = self._judged(priors, *self._as_the_images_have_it(bundle.sample(MOST_OBSERVATIONS), poses))
+                poses = judged if priors.held or not self._settings.fixed_rotations else poses
             # Better poses pair the keyframes better, and let more of the true matches through.
             tracks = find_tracks(survey, poses, self._settings, self._workspace)
         if not priors.held:
             poses = self._adjusted(place_points(tracks.bundle, poses, 8, survey, self._settings)[0], poses, (4, 2))[1]
         return tracks, poses
+
+    def _as_the_images_have_it(self, bundle: Bundle, poses: Pose) -> tuple[Bundle, Pose]:
+        """The observations that fit, and the poses with any fixed rotations set free."""
+        for tolerance in (20, 8, 3) if self._settings.fixed_rotations else ():
+            bundle, poses = adjust(bundle, poses, self._priors, tolerance)
+        return well_placed(bundle, poses, 8)[0], poses
 
     def _judged(self, references: References, bundle: Bundle, poses: Pose) -> Pose:
         """The fewest changes that the images need: none, the lens, the mounting and the clock too, or every pose."""
