@@ -31,9 +31,11 @@ class Poser:
         survey.correct_lenses({})
         if isinstance(priors, References):
             priors.reset(held=self._settings.fixed_references)
-        tracks = find_tracks(survey, priors.poses, self._settings, self._workspace)
-        bundle, poses = self._adjusted(well_placed(tracks.bundle, priors.poses, 60)[0], priors.poses, (20, 8, 3, 2))
-        if not priors.held:
+        start = priors.poses
+        tracks = find_tracks(survey, start, self._settings, self._workspace)
+        bundle, poses = self._adjusted(well_placed(tracks.bundle, start, 60)[0], start, (20, 8, 3, 2))
+        # A mounting that was found on the way rests on rough points, and is yet to be judged.
+        if not (priors.held and np.array_equal(poses, start)):
             if isinstance(priors, References):
                 judged = self._judged(priors, *self._as_the_images_have_it(bundle.sample(MOST_OBSERVATIONS), poses))
                 poses = judged if priors.held or not self._settings.fixed_rotations else poses
