@@ -30,6 +30,8 @@
     max_patches: 300
     # Seconds between searches of the whole map while lost. From 0.0 to 10.0.
     search_interval: 0.12
+    # The new file that the service absolute_pose/save_calibration writes.
+    calibration_out: ""
 
     ## relative_pose
     # Relative-pose method; flow-lstm is the paper's. One of flow-gru, flow-lstm.

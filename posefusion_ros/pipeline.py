@@ -1,5 +1,6 @@
 """Offline localization: the three estimators that the nodes wrap. A drive passes through `track`, `locate` and `measure`."""
 
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from itertools import tee
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from posefusion_ros.absolute.lens import Lens
 from posefusion_ros.absolute.methods import Localizer, load_localizer
 from posefusion_ros.absolute.recorded import fixes_by_frame
 from posefusion_ros.drives.drive import Drive, Frame
@@ -37,6 +39,7 @@ class Sighting:
     """All that went before is to be forgotten."""
     fix: Fix | None = None
     reason: Reason | None = None
+    lens: Lens | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class Located:
     absolute: Fix | None
     relative: Motion
     fused: Fused
+    lens: Lens | None = None
+    """What the drive has shown of its camera so far."""
 
     @property
     def stamp(self) -> int:
@@ -71,10 +76,16 @@ def localize(
         from posefusion_ros.fusion.offline import fuse_frames
         from posefusion_ros.relative.estimator import RelativeEstimator
 
-        frames, copies = tee(measure(sighted, RelativeEstimator(relative or RelativeSettings(), site), wheels))
-        for inputs, fused in zip(frames, fuse_frames(fusion, site, copies), strict=True):
+        lenses: deque[Lens | None] = deque()
+
+        def noted(sighting: Sighting) -> Sighting:
+            lenses.append(sighting.lens)  # Not the whole sighting: a method that looks ahead would pile up images.
+            return sighting
+
+        frames, to_fuse = tee(measure(map(noted, sighted), RelativeEstimator(relative or RelativeSettings(), site), wheels))
+        for inputs, fused in zip(frames, fuse_frames(fusion, site, to_fuse), strict=True):
             assert inputs.relative
-            yield Located(inputs.absolute, inputs.relative, fused)
+            yield Located(inputs.absolute, inputs.relative, fused, lenses.popleft())
 
 
 def track(drive: Drive, frames: Iterable[Frame] | None = None, cold_starts: Collection[int] = ()) -> Iterator[Sighting]:
@@ -91,7 +102,9 @@ def locate(sightings: Iterable[Sighting], localizer: Localizer) -> Iterator[Sigh
     for sighting in sightings:
         if sighting.cold:
             localizer.forget()
-        yield replace(sighting, fix=localizer.locate(sighting.flow), reason=localizer.reason) if sighting.flow else sighting
+        if sighting.flow:
+            sighting = replace(sighting, fix=localizer.locate(sighting.flow), reason=localizer.reason)
+        yield replace(sighting, lens=localizer.lens)
 
 
 def measure(

@@ -7,6 +7,7 @@ import numpy as np
 from posefusion_ros.absolute.integrity import covariance_of
 from posefusion_ros.absolute.landmarks import Landmarks
 from posefusion_ros.absolute.patch_matcher import Match, PatchMatcher
+from posefusion_ros.absolute.policy import Policy
 from posefusion_ros.absolute.states import Track
 from posefusion_ros.absolute.view import View
 from posefusion_ros.geometry.pose import Array, Pose, from_step, invert, to_step
@@ -19,6 +20,8 @@ FEW_PATCHES, THOROUGH = 80, 3
 """When the usual number of patches gives fewer inliers than the first, the next frame tries so many times as many."""
 AS_GOOD = 0.75
 """A match that keeps this much of the last one's share needs no second guess."""
+POOR = 0.25
+"""With a lower share of its corners found, a match may have settled on one part of the view."""
 SHARP = 0.5
 """An image in which this share of the corners is found has no streak worth undoing."""
 WEAK = 0.002
@@ -32,9 +35,10 @@ NEW_VIEW, NEW_MOMENT = 0.2, 2.0
 
 
 class Follower:
-    def __init__(self, site: Site, places: Places, patches: int) -> None:
+    def __init__(self, site: Site, places: Places, policy: Policy, patches: int) -> None:
         self._matcher, self._places, self._patches = PatchMatcher(site, places), places, patches
         self._landmarks, self._depth = Landmarks(site.depth), site.depth
+        self._policy = policy
         self._followed: Track | None = None
 
     def follow(self, view: View, flow: Flow, track: Track) -> Track:
@@ -50,7 +54,7 @@ class Follower:
         view = replace(view, velocity=_velocity(previous, step.map_from_camera, seconds), movers=self._landmarks.movers(flow))
         if match := self._best_match(view, track.match, [one.map_from_camera for one in (flowed, steady) if one], seconds):
             belief = self._corrected(belief, match)
-        disputed = not flowed or view.movers.share > DISPUTED or (track.disputed and not (match and _corners(match) > SHARP))
+        disputed = view.movers.share > DISPUTED or (track.disputed and not (match and _corners(match) > SHARP))
         velocity = _velocity(previous, belief.map_from_camera, seconds)
         self._followed = Track(belief, velocity, match or track.match, 0.0 if match else track.unmatched + seconds, disputed)
         return self._followed
@@ -78,7 +82,7 @@ class Follower:
             view = sharpened if best and best.view.image is sharpened.image else view
         for guess in guesses[1:]:
             best = better(matcher.match(view, guess, chosen, novelty)) if _corners(best) < enough else best
-        if _corners(best) < enough:
+        if _corners(best) < max(enough, POOR):
             rough = matcher.match(
                 view,
                 best.map_from_camera if best else first,
@@ -89,7 +93,7 @@ class Follower:
             # A wide look finds a few patches almost anywhere, so it must find many.
             if rough and len(rough.points) >= 25:
                 best = better(matcher.match(view, rough.map_from_camera, chosen, novelty))
-        return best
+        return None if best and self._policy.is_chance(best) else best
 
     def _corrected(self, predicted: Belief, match: Match) -> Belief:
         """The flow steadies a weak match, but never beyond the match's own spread: a mover would drag it away."""

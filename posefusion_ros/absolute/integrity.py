@@ -32,7 +32,7 @@ def protection_level(match: Match, policy: Policy) -> Array:
 
 def objection(match: Match, policy: Policy) -> Reason | None:
     """Why the match's pose must not be published, if there is a reason."""
-    if match.share < policy.min_share and match.support < policy.min_support:
+    if policy.is_chance(match):
         return Reason.BLOCKED
     if policy.doubts_lens(match):
         return Reason.CALIBRATION

@@ -11,6 +11,7 @@ from itertools import product
 import numpy as np
 from scipy.optimize import least_squares
 
+from posefusion_ros.errors import PosefusionError
 from posefusion_ros.geometry.camera import COEFFICIENT_COUNTS, Camera, Rectifier
 from posefusion_ros.geometry.pose import Array
 
@@ -20,10 +21,12 @@ seconds from the first row to the last."""
 WORST_DEVIATIONS = np.array([0.05, 0.015, 0.015, 0.03, 0.02])
 GRADES = {1e-4: 0.5, 0.15: 0.4, 1.0: 0.1}
 """Exact, as good as a checkerboard makes it, and wrong: the share of the worst deviation, and its prior probability."""
+KNOWN_FOCAL = 0.002
+"""The deviation at which the estimate is worth saving."""
 VIEWS_REMEMBERED = 30
 WOBBLES = 4
-WOBBLE_RANGE, FIRST_WOBBLE = (1e-4, 0.03), 1e-3
-"""Radians."""
+MIN_WOBBLE, FIRST_WOBBLE, MAX_WOBBLES = 1e-4, 1e-3, np.array([0.02, 0.003, 0.003, 0.01])
+"""Radians. A mast nods far more than it sways or twists."""
 WOBBLE_PACE = 0.2
 _CASES = np.array(list(product(GRADES.items(), repeat=UNKNOWNS - 1)))
 # The principal point's two coordinates share a grade.
@@ -38,6 +41,8 @@ class Lens:
     """With `information`, the normal equations of all frames so far."""
     wobble_variances: Array = field(default_factory=lambda: np.full(WOBBLES, FIRST_WOBBLE**2))
     """Of the turn during a rolling shutter's readout that the velocity does not explain. It is new in every frame."""
+    wobble: Array = field(default_factory=lambda: np.zeros(WOBBLES))
+    """The latest frame's."""
 
     @property
     def mean(self) -> Array:
@@ -64,6 +69,7 @@ class Lens:
             retained * self.information + novelty * frame.information,
             retained * self.weighted_sum + novelty * frame.weighted_sum,
             self.wobble_variances + WOBBLE_PACE * (frame.wobble_variances - self.wobble_variances),
+            frame.wobble,
         )
 
     def focal_excess(self, other: "Lens") -> float:
@@ -89,6 +95,8 @@ class Lens:
 
     def calibration(self, camera: Camera) -> Camera:
         """The calibration of the raw images that needs no correction. A lens with no distortion may gain some."""
+        if self.covariance[FOCAL, FOCAL] > KNOWN_FOCAL**2:
+            raise PosefusionError("the lens is not known yet; drive on through a mapped place with near and far things in view")
         rectified = Rectifier(camera).pinhole
         pixels = np.mgrid[0:1:15j, 0:1:15j].reshape(2, -1).T * (rectified.width - 1, rectified.height - 1)
         rays = rectified.rays(pixels)

@@ -29,7 +29,7 @@ class MapLocalizer:
         self, site: Site, settings: AbsoluteSettings, search: Callable[[Site, Places, str], GlobalSearch] = GlobalSearch
     ) -> None:
         self._places, self._policy = Places(site), Policy(search_interval=settings.search_interval)
-        self._follower = Follower(site, self._places, settings.max_patches)
+        self._follower = Follower(site, self._places, self._policy, settings.max_patches)
         searcher = search(site, self._places, settings.device)
         self._recognizer = Recognizer(site, self._places, searcher, self._policy, settings.max_patches)
         self.lens = Lens()
@@ -48,6 +48,13 @@ class MapLocalizer:
         """Start again, preferring a place within a metre and half a radian of this one. The image must still agree."""
         self.forget()
         self.state = transitions.suggested(map_from_camera, self._policy)
+
+    def describe(self) -> dict[str, object]:
+        return {
+            "state": type(self.state).__name__.lower(),
+            "since": self.change.value if self.change else "",
+            **self.lens.figures(),
+        }
 
     def locate(self, flow: Flow) -> Fix | None:
         if flow.repeated and self._shown:

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from posefusion_ros.absolute.lens import Lens
 from posefusion_ros.absolute.localizer import MapLocalizer
 from posefusion_ros.drives.drive import Frame
 from posefusion_ros.estimates import Fix, Reason
@@ -12,12 +13,20 @@ from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Pose
 from posefusion_ros.mapping.site import load_site
 from posefusion_ros.settings import AbsoluteSettings
+from posefusion_ros.vision.alignment import Templates, align
 from posefusion_ros.vision.flow import Flow, FlowTracker
+from posefusion_ros.vision.patches import SIDE, Pyramid
 
 
 class Localizer(Protocol):
     reason: Reason | None
     """Why the latest frame got no fix."""
+
+    @property
+    def lens(self) -> Lens: ...
+
+    def describe(self) -> dict[str, object]:
+        """Its state, for diagnostics."""
 
     def locate(self, flow: Flow) -> Fix | None: ...
 
@@ -36,8 +45,10 @@ def load_localizer(site: Path, settings: AbsoluteSettings) -> Localizer:
 
 
 def warm_up(localizer: Localizer) -> None:
-    """The first search is slow, so it is made on noise before any frame waits for it."""
+    """The first search and the first alignment are slow, so they are made on noise before any frame waits for them."""
     noise = np.random.default_rng(0).integers(256, size=(60, 80), dtype=np.uint8).repeat(8, 0).repeat(8, 1)
-    if flow := FlowTracker(Camera(640, 480, 500, 500, 320, 240)).track(Frame(0, noise)):
+    camera = Camera(640, 480, 500, 500, 320, 240)
+    align(camera, Pyramid(noise), Templates.of(noise[None, :SIDE, :SIDE]), np.full((1, 2), 99.0), np.eye(2)[None])
+    if flow := FlowTracker(camera).track(Frame(0, noise)):
         localizer.locate(flow)
     localizer.forget()

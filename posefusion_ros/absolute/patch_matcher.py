@@ -28,7 +28,9 @@ FAIR_SCALE = 0.85
 CELL = 64
 RESELECT_AFTER = 0.04
 """Change of view, in about radians."""
-NEIGHBOURS = 8
+NEIGHBOURS, SPOT = 8, 24
+REACH = 48
+"""Pixels around a found patch that its place explains."""
 LENS_ROUNDS = 5
 
 
@@ -87,10 +89,20 @@ class Match:
 
     @cached_property
     def support(self) -> int:
-        """The corners that were found among others that were. What fits by chance is scattered."""
+        """The spots where a corner was found among others that were. What fits by chance is scattered, or on a few spots."""
         corners = self.tried[self.found & self.pinned]
         nearest = cKDTree(self.tried).query(corners, NEIGHBOURS + 1)[1]
-        return int((np.append(self.found, True)[nearest].sum(1) > NEIGHBOURS / 2).sum())
+        clustered = corners[np.append(self.found, True)[nearest].sum(1) > NEIGHBOURS / 2]
+        return len(np.unique((clustered // SPOT) @ (1, 1000)))
+
+    def covers(self, pixels: Array, corners_only: bool = True) -> Array:
+        """Which pixels lie among the patches that were found. It takes two, as one can be chance."""
+        found = self.found & self.pinned if corners_only else self.found
+        return np.asarray(cKDTree(self.tried[found]).query(pixels, 2)[0][:, 1] <= REACH)
+
+    def overlap(self, other: "Match") -> float:
+        """The share of another match's finds that lie among this one's. A twin fits the same parts of the image."""
+        return float(self.covers(other.pixels, corners_only=False).mean())
 
     def retention(self, earlier: "Match") -> float:
         """Of the corners that an earlier match found and this one tried, the share that it found again. Few count for less."""
@@ -192,7 +204,7 @@ class PatchMatcher:
             lens = solution.lens if solution.lens.focal_excess(believed) > 0 else believed.updated(solution.lens, 1)
             change = lens.mean - view.lens.mean
             pose = solution.map_from_camera @ from_step(solution.by_lens @ change)
-            view = replace(view, lens=replace(lens, wobble_variances=solution.lens.wobble_variances))
+            view = replace(view, lens=replace(lens, wobble_variances=solution.lens.wobble_variances, wobble=0 * lens.wobble))
             match = self.match(view, pose, self.select(view.camera, pose, count, chosen), 0, features=features)
             if not match or np.abs(change).max() * view.camera.fx < 1:
                 break

@@ -17,8 +17,9 @@ class Policy:
     protection_sigmas: float = 2.0
     min_sightings: int = 12
     """Each half must overdetermine a pose."""
+    chance_share: float = 0.15
     min_support: int = 8
-    """Corners that were found side by side, where most of the view is not."""
+    """Spots that were found side by side, where most of the view is not."""
     max_focal_error: float = 0.15
     max_focal_jump: float = 0.02
     """A picture of a place fits it too, but with a focal length that depends on how far away the picture is."""
@@ -30,6 +31,12 @@ class Policy:
     """One flat thing, such as a sign, fits about as well from two quite different poses. It pins the angle only loosely."""
     min_retention: float = 0.8
     """With so many of its corners found again, a place has outlasted a break in the flow. A twin lacks the singular ones."""
+    max_unexplained: float = 0.2
+    clear_share: float = 0.3
+    """A place that leaves more of its view unexplained, and finds fewer of its patches, serves probation."""
+    min_overlap: float = 0.7
+    """Of the image that a tracked place fits, another must fit this much to take over."""
+    min_twin_distance: float = 2.0
     hinted_evidence: float = 0.07
     promising_evidence: float = 0.1
     """A wrong place in a symmetric building can reach this in one view, so it needs a second."""
@@ -49,13 +56,27 @@ class Policy:
     """For which a place must hold steady if it contradicts the motion or the lens."""
     wariness: float = 3.0
     """For which every place serves probation after one that did not look like the real thing."""
+    contest_lasts: float = 2.0
+    """For which neither of two places in one view is believed, should the other merely pass out of sight."""
     max_carried: float = 6.0
+    max_disputed: float = 0.3
+    """For which a flow that shows two motions may carry the pose."""
     max_candidate_gap: float = 0.3
+    just_left: float = 0.1
+    """For which the last pose is near enough to tell a place from a decoy."""
     last_pose_lasts: float = 3.0
     user_hint_lasts: float = 10.0
 
     def doubts_lens(self, match: Match) -> bool:
         return bool(match.focal_jump > self.max_focal_jump or abs(match.lens.mean[FOCAL]) > self.max_focal_error)
+
+    def is_chance(self, match: Match) -> bool:
+        """A few scattered patches fit the print of anything."""
+        return match.share < self.chance_share and match.support < self.min_support
+
+    def is_worth_following(self, match: Match) -> bool:
+        """Most of the view may be hidden by a mover, which only the flow will show."""
+        return self.is_credible(match) or match.support >= 2 * self.min_support
 
     def is_credible(self, match: Match) -> bool:
         pinned = deviations(match.solution.covariance)[1] < self.max_first_angle

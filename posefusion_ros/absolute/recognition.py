@@ -5,26 +5,21 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 import numpy as np
-from scipy.spatial import cKDTree
 
+from posefusion_ros.absolute.decoys import is_framed, is_roofless, unexplained_share
 from posefusion_ros.absolute.patch_matcher import Match, PatchMatcher
 from posefusion_ros.absolute.policy import Policy
 from posefusion_ros.absolute.search import Clues, GlobalSearch, Query
 from posefusion_ros.absolute.singular import SingularPatches
 from posefusion_ros.absolute.twins import Twins
 from posefusion_ros.absolute.view import View
-from posefusion_ros.geometry.pose import Array, Pose, separation
+from posefusion_ros.geometry.pose import Pose, separation
 from posefusion_ros.mapping.places import Places
 from posefusion_ros.mapping.site import Site
 
 CANDIDATES_CHECKED = 4
 SAME_PLACE = 0.02
 """In radians, and as a share of the scene's depth."""
-REACH = 48
-"""Pixels around a found corner that its place explains."""
-MARGIN = 0.1
-"""The view's rim, as a share of each side."""
-SHORTFALL, MIN_MISSED = 0.3, 6
 
 
 @dataclass(frozen=True)
@@ -35,6 +30,8 @@ class Hypothesis:
     """How many singular spots it should have shown."""
     detached: bool = False
     """What fits is not joined to a building that fits: it may be a picture, or a rack that was moved."""
+    unexplained: float = 0.0
+    """The share of the view that shows something else."""
     contested: bool = False
     """Another part of the image shows another place."""
 
@@ -46,7 +43,7 @@ class Recognizer:
         self._same_place, self._policy, self._patches = (SAME_PLACE * site.depth, SAME_PLACE), policy, patches
 
     def recognize(self, view: View, clues: Clues, followed: Match | None) -> list[Hypothesis]:
-        """The credible places. A match that is being `followed` competes with them."""
+        """The places that are worth following. A match that is being `followed` competes with them."""
         found = self._recognize(view, clues, followed)
         if not _is_above(found, self._policy.sure_evidence) and (sharpened := view.sharpened()):
             again = self._recognize(sharpened, clues, None)
@@ -59,7 +56,7 @@ class Recognizer:
         known = [followed.map_from_camera] if followed else []
         candidates = chain(self._distinct(self._search.candidates(query, clues), known), self._mirrored(view, found))
         for match in chain(filter(None, [followed]), self._matches(view, query, candidates, known)):
-            if self._policy.is_credible(match):
+            if self._policy.is_worth_following(match):
                 found.append(self.weigh(match, query))
                 if found[-1].evidence >= self._policy.overwhelming_evidence:
                     break
@@ -73,14 +70,18 @@ class Recognizer:
     def weigh(self, match: Match, query: Query | None = None) -> Hypothesis:
         """By two tests that repeating structure fails. That of the features serves where a view has few singular patches."""
         view, pose = match.view, match.map_from_camera
+        if not self._policy.is_credible(match):
+            return Hypothesis(match)
         tally = self._singular.tally(view, pose)
         # A moved carton raises the features' agreement, but not the share of patches.
         agreement = 1.1 * match.share * self._search.agreement(query.seen_by(view.camera), pose) if query else 0.0
-        return Hypothesis(match, max(tally.share, agreement), tally.expected, _is_framed(match) or _is_roofless(match))
+        return Hypothesis(
+            match, max(tally.share, agreement), tally.expected, is_framed(match) or is_roofless(match), unexplained_share(match)
+        )
 
     def _in_the_rest(self, view: View, query: Query, clues: Clues, best: Match, known: list[Pose]) -> list[Hypothesis]:
         """A picture, or a rack that was moved whole, outshines the building around it. So the rest is searched by itself."""
-        rest = query.only(_is_unexplained(query.pixels, best))
+        rest = query.only(~best.covers(query.pixels))
         if len(rest.seen) < len(query.seen) / 5:
             return []
         matches = self._matches(view, rest, self._distinct(self._search.candidates(rest, clues), known), known)
@@ -89,7 +90,7 @@ class Recognizer:
     def _contests(self, rival: Match, match: Match) -> bool:
         """Twins fit the same parts of the image. This rival fits others."""
         apart = not _is_within(rival.map_from_camera, match.map_from_camera, self._policy.harmless_difference)
-        unexplained = _is_unexplained(rival.tried[rival.found & rival.pinned], match)
+        unexplained = ~match.covers(rival.tried[rival.found & rival.pinned])
         return bool(apart and unexplained.sum() >= max(self._policy.min_sightings, len(unexplained) / 2))
 
     def _distinct(self, poses: Iterable[Pose], known: Sequence[Pose]) -> Iterator[Pose]:
@@ -123,33 +124,3 @@ def _is_above(found: Sequence[Hypothesis], evidence: float) -> bool:
 
 def _is_within(pose: Pose, other: Pose, limits: tuple[float, float]) -> bool:
     return bool((np.array(separation(pose, other)) < limits).all())
-
-
-def _is_unexplained(pixels: Array, match: Match) -> Array:
-    """It takes two corners, as one can be chance."""
-    return np.asarray(cKDTree(match.tried[match.found & match.pinned]).query(pixels, 2)[0][:, 1] > REACH)
-
-
-def _is_framed(match: Match) -> bool:
-    """On no side does the fit reach the rim of what should be in view. Edges may run on past a frame; corners may be few."""
-    shares = (match.tried - match.tried.min(0)) / (np.ptp(match.tried, axis=0) + 1)
-    sides = np.hstack([shares < MARGIN, shares > 1 - MARGIN]).T
-    middle = ~sides.any(0)
-    return any(
-        _falls_short(match, ~middle & kind, middle & kind)
-        and all(_falls_short(match, side & kind, middle & kind, 0) for side in sides)
-        for kind in (match.pinned, np.ones_like(middle))
-    )
-
-
-def _is_roofless(match: Match) -> bool:
-    """Stock changes and racks move, but the top of a building stays."""
-    found = match.found & match.pinned
-    above = match.heights > np.quantile(match.heights[found], 0.9) if found.any() else found
-    return _falls_short(match, above & match.pinned & match.fair, ~above & match.pinned)
-
-
-def _falls_short(match: Match, part: Array, rest: Array, least: float = MIN_MISSED) -> bool:
-    """Whether far fewer patches are found in a part of the view than the rest promises, of `least` at least."""
-    promised = part.sum() * match.found[rest].sum() / max(rest.sum(), 1)
-    return bool(promised >= least and match.found[part].sum() <= SHORTFALL * promised + (least == 0))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from posefusion_ros.absolute.lens import WOBBLE_RANGE, WOBBLES, Lens
+from posefusion_ros.absolute.lens import MAX_WOBBLES, MIN_WOBBLE, WOBBLES, Lens
 from posefusion_ros.absolute.view import View
 from posefusion_ros.geometry.pose import Array, Pose, from_step
 from posefusion_ros.geometry.resection import INLIER_SIGMAS, Sightings, linearize, robust_weights, variance_factor
@@ -103,7 +103,9 @@ def _solution(system: _System, pose: Pose, lens: Lens, weights: Array, members: 
     gradients = rows.T @ (system.residuals * weights[:, None]).ravel()
     gradient = gradients[_FREE:] + by_lens.T @ gradients[:_FREE]
     # MacKay's update of a prior's variance: the square of what was fitted, over how far the data determined it.
-    wobbles = steps[0, 6:] ** 2 / (1 + 1e-9 - np.diag(covariances[0])[6:] / lens.wobble_variances)
+    # What stays from frame to frame is no wobble, but an error of the map or of the lens.
+    wobble = steps[0, 6:]
+    variances = (wobble - lens.wobble) ** 2 / 2 / (1 + 1e-9 - np.diag(covariances[0])[6:] / lens.wobble_variances)
     inliers = squares < INLIER_SIGMAS**2
     discount = INDEPENDENT / (INDEPENDENT + inliers.sum())
     return Solution(
@@ -116,6 +118,7 @@ def _solution(system: _System, pose: Pose, lens: Lens, weights: Array, members: 
         Lens(
             discount * lens_information,
             discount * (gradient + lens_information @ lens.mean),
-            wobbles.clip(*np.square(WOBBLE_RANGE)),
+            variances.clip(MIN_WOBBLE**2, MAX_WOBBLES**2),
+            wobble,
         ),
     )

@@ -23,7 +23,7 @@ class Track:
     unmatched: float = 0.0
     """Seconds since then."""
     disputed: bool = False
-    """The flow has shown two motions, or none, since the place was last matched well."""
+    """The flow has shown two motions since the place was last matched well."""
 
     @property
     def current(self) -> Match | None:
@@ -62,15 +62,16 @@ class Clocks:
     """Since the place was last tracked well."""
     since_audit: float = 0.0
     since_decoy: float = np.inf
-    """Since a place fitted that did not look like the real thing."""
+    """Since a place fitted that did not look like the real thing, while the flow is unbroken."""
+    since_contest: float = np.inf
+    """The same for two places in one view."""
     searches: int = 0
     """Since it was last sure."""
 
-    def after(self, seconds: float) -> "Clocks":
+    def after(self, seconds: float, flow_broke: bool) -> "Clocks":
         since_sure = self.since_sure + seconds if np.isfinite(seconds) else 0.0
-        return Clocks(
-            self.since_search + seconds, since_sure, self.since_audit + seconds, self.since_decoy + seconds, self.searches
-        )
+        decoy, contest = (np.inf if flow_broke else since + seconds for since in (self.since_decoy, self.since_contest))
+        return Clocks(self.since_search + seconds, since_sure, self.since_audit + seconds, decoy, contest, self.searches)
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,8 @@ class Candidate:
     recognized: bool = False
     probation: float = 0.0
     """Seconds for which it must still hold steady."""
+    first_share: float = 0.0
+    """Of its patches that were found when its probation began."""
     interrupted: Match | None = None
     """The last match before the flow broke, if this is the place that was tracked then."""
 
@@ -114,6 +117,7 @@ class Carried:
     track: Track
     clocks: Clocks
     doubt: Reason
+    last_fix: Hint | None
 
 
 State = Lost | Candidate | Tracking | Carried
@@ -125,8 +129,11 @@ class Change(str, Enum):
     FOUND = "a search found a place"
     CONFIRMED = "the place was confirmed"
     VANISHED = "the place no longer fits"
+    FADED = "the place lost its patches on probation"
+    LENS_CHANGED = "the place fits only through another lens"
     FLOW_BROKE = "the view does not continue the last one"
     FAILED_CHECK = "the pose failed the integrity check"
     REGAINED = "the map is in view again"
+    LED_ASTRAY = "the flow may have followed a mover"
     CARRIED_TOO_LONG = "the map was out of view for too long"
     OVERRULED = "another place fits far better"

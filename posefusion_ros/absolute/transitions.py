@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from posefusion_ros.absolute.integrity import covariance_of, objection
+from posefusion_ros.absolute.patch_matcher import Match
 from posefusion_ros.absolute.policy import Policy
 from posefusion_ros.absolute.recognition import Hypothesis
 from posefusion_ros.absolute.states import Candidate, Carried, Change, Clocks, Hint, Lost, State, Track, Tracking
@@ -23,15 +24,20 @@ def suggested(map_from_camera: Pose, policy: Policy) -> Lost:
 
 def after_time(state: State, seconds: float, flow_broke: bool, policy: Policy) -> Outcome:
     """`seconds` is infinite at the start, and after time has jumped back."""
-    state = replace(state, clocks=state.clocks.after(seconds))
+    state = replace(state, clocks=state.clocks.after(seconds, flow_broke))
     if isinstance(state, Tracking | Carried):
         if flow_broke:
             clocks = replace(state.clocks, since_search=np.inf)
             candidate = Candidate(state.track, _last_pose(state, policy, breaking=True), clocks, interrupted=state.track.current)
             return _aged(candidate, seconds, flow_broke, policy)[0], Change.FLOW_BROKE
+        if isinstance(state, Tracking):
+            return state, None
+        last_fix = state.last_fix and state.last_fix.after(seconds, flow_broke)
+        if state.track.disputed and state.track.unmatched > policy.max_disputed:
+            return Lost(last_fix, state.clocks), Change.LED_ASTRAY
         if state.track.unmatched > policy.max_carried:
             return Lost(_last_pose(state, policy), state.clocks), Change.CARRIED_TOO_LONG
-        return state, None
+        return replace(state, last_fix=last_fix), None
     return _aged(state, seconds, flow_broke, policy)
 
 
@@ -63,6 +69,9 @@ def after_tracking(
     if isinstance(state, Candidate):
         return _on_trial(replace(state, track=track), weighed, seconds, view_change, policy)
     clocks = state.clocks
+    if track.current and policy.doubts_lens(track.current) and isinstance(state, Carried) and state.doubt is Reason.CALIBRATION:
+        # One frame may mislead. After two, the lens has changed or the place is a picture, and the search must tell which.
+        return Lost(None, replace(clocks, since_decoy=0.0), Reason.CALIBRATION), Change.LENS_CHANGED
     if track.current and track.current.share >= policy.min_share:
         clocks = replace(clocks, since_sure=0.0, searches=0)
     if weighed:
@@ -79,7 +88,7 @@ def search_is_due(state: State, policy: Policy) -> bool:
         return clocks.since_sure > 2 * interval and clocks.since_search >= max(2 * interval, 0.3 * clocks.since_sure)
     if isinstance(state, Candidate) and state.track.current:
         if state.recognized:
-            return False
+            return clocks.since_search >= policy.probation + 2 * interval
         if state.evidence >= policy.promising_evidence / 2 and state.promising_from is None and clocks.searches:
             # It is probably right, so a search mostly serves to rule out its rivals once it looks good enough.
             return clocks.since_search >= (interval / 2 if state.evidence >= policy.promising_evidence else 4 * interval)
@@ -95,6 +104,8 @@ def after_search(state: State, found: Sequence[Hypothesis], policy: Policy) -> O
     clocks = replace(state.clocks, since_search=0.0, since_audit=0.0, searches=state.clocks.searches + 1)
     if any(_doubt_of(one, policy) for one in found if one.evidence >= policy.sure_evidence):
         clocks = replace(clocks, since_decoy=0.0)
+    if sum(one.contested and one.evidence >= policy.promising_evidence for one in found) > 1:
+        clocks = replace(clocks, since_decoy=0.0, since_contest=0.0)
     state, hint = replace(state, clocks=clocks), hint_of(state)
     # Where two places fit, the motion decides.
     hinted = next((one for one in found if hint and _fits_hint(one, hint, found, policy)), None)
@@ -105,7 +116,7 @@ def after_search(state: State, found: Sequence[Hypothesis], policy: Policy) -> O
         return _challenged(state, best, sure, hinted, policy)
     if not (chosen := sure or hinted or best):
         return replace(state, doubt=Reason.INCONSISTENT) if found else state, None
-    candidate = _candidate(state, chosen, policy)
+    candidate = _candidate(state, chosen, policy, expected=chosen is hinted)
     if chosen is best and unrivalled and best.evidence >= policy.promising_evidence and candidate.promising_from is None:
         candidate = replace(candidate, promising_from=best.match.map_from_camera)
     candidate = replace(candidate, recognized=bool(sure or hinted))
@@ -117,12 +128,14 @@ def _challenged(
 ) -> Outcome:
     """A robot does not jump while the flow is unbroken, unless a twin has fooled the flow or a mover has led it astray."""
     hint, own = _carried_hint(state), state.track.current
+    if own and own.share >= policy.chance_share:
+        best, hinted = (None if one and _was_moved(one, own, hint, policy) else one for one in (best, hinted))
     elsewhere = best and not hint.admits(best.match.map_from_camera) and not policy.doubts_lens(best.match)
     # A place that fits much better ends the trust in this one, even before it has earned its own.
     fits_better = best and own and best.match.share > 1.5 * own.share and best.evidence >= policy.hinted_evidence
-    if best and elsewhere and not best.contested and (fits_better or (sure and (own or state.track.disputed))):
+    if best and elsewhere and not best.contested and (fits_better or (sure and (own or _may_have_strayed(state, sure)))):
         candidate = Candidate(_track_of(best), None, state.clocks, evidence=best.evidence, recognized=bool(sure))
-        return replace(candidate, probation=policy.probation), Change.OVERRULED
+        return replace(candidate, probation=policy.probation, first_share=best.match.share), Change.OVERRULED
     if not hinted or _is_followed(state, hinted):
         return state, None
     if policy.doubts_lens(hinted.match):
@@ -130,10 +143,25 @@ def _challenged(
     return _checked(state, _track_of(hinted), replace(state.clocks, since_sure=0.0), policy)
 
 
+def _was_moved(place: Hypothesis, own: Match, hint: Hint, policy: Policy) -> bool:
+    """A twin fits the same parts of the image, from a bay or an aisle away. Anything else is stock that has been moved."""
+    pose = place.match.map_from_camera
+    pushed_aside = not hint.admits(pose) and separation(pose, own.map_from_camera)[0] < policy.min_twin_distance
+    return bool(pushed_aside or place.match.overlap(own) < policy.min_overlap)
+
+
+def _may_have_strayed(state: Tracking | Carried, place: Hypothesis) -> bool:
+    """A mover can turn the flow unnoticed. A rack that was pushed aside gives another position, but the same heading."""
+    pose, last_fix = place.match.map_from_camera, state.last_fix if isinstance(state, Carried) else None
+    turned = separation(state.track.belief.map_from_camera, pose)[1] > _carried_hint(state).reach[1]
+    return bool(state.track.disputed or (turned and last_fix and last_fix.admits(pose)))
+
+
 def _checked(state: Tracking | Carried, track: Track, clocks: Clocks, policy: Policy) -> Outcome:
     was_tracking = isinstance(state, Tracking)
     if doubt := objection(track.current, policy) if track.current else Reason.BLOCKED:
-        return Carried(track, clocks, doubt), Change.FAILED_CHECK if was_tracking else None
+        last_fix = state.last_fix if isinstance(state, Carried) else _last_pose(state, policy)
+        return Carried(track, clocks, doubt, last_fix), Change.FAILED_CHECK if was_tracking else None
     return Tracking(track, clocks), None if was_tracking else Change.REGAINED
 
 
@@ -150,7 +178,10 @@ def _on_trial(state: Candidate, weighed: Hypothesis | None, seconds: float, view
         return Lost(hint, clocks, Reason.CALIBRATION), Change.VANISHED
     elif weighed.detached:
         return replace(state, recognized=False, evidence=0.0, doubt=Reason.INCONSISTENT), None
-    evidence = weighed.evidence if policy.is_credible(match) else 0.0
+    evidence = weighed.evidence
+    if state.probation > 0 and match.share < state.first_share / 2:
+        # A picture fades like this, as the camera comes nearer and it outgrows the lens that it fitted.
+        return Lost(hint, state.clocks, Reason.INCONSISTENT), Change.FADED
     moved = first is not None and view_change(first, match.map_from_camera) > policy.second_look
     recognized = (
         state.recognized
@@ -158,17 +189,26 @@ def _on_trial(state: Candidate, weighed: Hypothesis | None, seconds: float, view
         or bool(hint and hint.admits(match.map_from_camera) and evidence >= policy.hinted_evidence)
         or bool(state.interrupted and match.retention(state.interrupted) >= policy.min_retention)
     )
-    state = replace(state, hint=hint, evidence=evidence, recognized=recognized, probation=state.probation - seconds)
+    # A picture explains only its own part of the view. Where one may be about, only the whole view counts.
+    suspect = state.doubt is Reason.CALIBRATION or state.clocks.since_decoy < policy.wariness
+    counts = state.clocks.since_contest > policy.contest_lasts and (not suspect or weighed.unexplained <= policy.max_unexplained)
+    state = replace(state, hint=hint, evidence=evidence, recognized=recognized, probation=state.probation - seconds * counts)
     return _promoted(state, policy) or (state, None)
 
 
-def _candidate(state: Lost | Candidate, chosen: Hypothesis, policy: Policy) -> Candidate:
+def _candidate(state: Lost | Candidate, chosen: Hypothesis, policy: Policy, expected: bool = False) -> Candidate:
     if isinstance(state, Candidate) and _is_followed(state, chosen):
-        return replace(state, evidence=chosen.evidence)
-    lens_is_off = policy.doubts_lens(chosen.match)
-    probation = policy.probation if lens_is_off or state.clocks.since_decoy < policy.wariness else 0.0
-    doubt = Reason.CALIBRATION if lens_is_off else Reason.AMBIGUOUS
-    return Candidate(_track_of(chosen), state.hint, state.clocks, doubt, chosen.evidence, probation=probation)
+        doubted = chosen.contested and not expected
+        return replace(state, evidence=chosen.evidence, probation=policy.probation if doubted else state.probation)
+    marginal = chosen.unexplained > policy.max_unexplained and chosen.match.share < policy.clear_share
+    # An old hint has grown wide enough to admit a decoy.
+    just_left = state.hint and state.hint.age < policy.just_left
+    wary = (marginal and not expected) or (state.clocks.since_decoy < policy.wariness and not (expected and just_left))
+    probation = policy.probation if wary or policy.doubts_lens(chosen.match) else 0.0
+    doubt = _doubt_of(chosen, policy) or Reason.AMBIGUOUS
+    return Candidate(
+        _track_of(chosen), state.hint, state.clocks, doubt, chosen.evidence, probation=probation, first_share=chosen.match.share
+    )
 
 
 def _promoted(state: Candidate, policy: Policy) -> Outcome | None:
@@ -193,13 +233,20 @@ def _is_doubtful(place: Hypothesis, policy: Policy) -> bool:
 def _is_unrivalled(best: Hypothesis, found: Sequence[Hypothesis], policy: Policy) -> bool:
     def is_beaten(one: Hypothesis) -> bool:
         near = (np.array(separation(best.match.map_from_camera, one.match.map_from_camera)) < policy.harmless_difference).all()
-        return bool(near or (best.evidence > policy.rival_margin * one.evidence and best.match.share > one.match.share))
+        through_another_lens = (
+            policy.doubts_lens(one.match) and not policy.doubts_lens(best.match) and one.evidence < best.evidence
+        )
+        return bool(
+            near
+            or through_another_lens
+            or (best.evidence > policy.rival_margin * one.evidence and best.match.share > one.match.share)
+        )
 
     return best.evidence >= policy.overwhelming_evidence or all(map(is_beaten, found))
 
 
 def _fits_hint(place: Hypothesis, hint: Hint, found: Sequence[Hypothesis], policy: Policy) -> bool:
-    if place.detached or not hint.admits(place.match.map_from_camera):
+    if place.detached or not policy.is_credible(place.match) or not hint.admits(place.match.map_from_camera):
         return False
     outdone = any(0.9 * one.match.share > place.match.share for one in found if not (one.contested or one.detached))
     return not outdone and (hint.breaks != 1 or place.contested or place.evidence >= policy.hinted_evidence)

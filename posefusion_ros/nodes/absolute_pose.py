@@ -2,14 +2,18 @@
 
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 from geometry_msgs.msg import PolygonStamped, PoseStamped
 from rclpy.node import Node
 from std_msgs.msg import Empty, Header
+from std_srvs.srv import Trigger
 
 from posefusion_ros.absolute.methods import load_localizer, warm_up
+from posefusion_ros.drives.calibration import write_calibration
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.estimates import Reason
+from posefusion_ros.files import staged
 from posefusion_ros.nodes import topics
 from posefusion_ros.nodes.camera_feed import CameraFeed
 from posefusion_ros.nodes.conversions import no_fix_message, pixels_message, pose_in
@@ -18,7 +22,7 @@ from posefusion_ros.nodes.parameters import declare_settings
 from posefusion_ros.nodes.publishing import PosePublisher
 from posefusion_ros.nodes.running import run_node
 from posefusion_ros.settings import AbsoluteSettings
-from posefusion_ros.settings.nodes import SiteSettings
+from posefusion_ros.settings.nodes import LensSettings, SiteSettings
 from posefusion_ros.vision.flow import Flow
 
 
@@ -35,6 +39,8 @@ class AbsolutePose(Node):
         self._inliers = self.create_publisher(PolygonStamped, topics.INLIER_PIXELS, topics.RELIABLE)
         self.create_subscription(PoseStamped, topics.POSE_HINT, self._on_hint, topics.RELIABLE)
         self.create_subscription(Empty, topics.RELOCALIZE, self._on_relocalize, topics.RELIABLE)
+        self._calibration_out = declare_settings(self, LensSettings).calibration_out
+        self.create_service(Trigger, topics.SAVE_CALIBRATION, self._on_save)
         self._reason: Reason | None = None
         # The search after a jump takes about two periods, and tracking catches up at once. APR may be steadily slow.
         self._feed = CameraFeed(self, self._on_flow, backlog=2 if settings.absolute == "sfm" else 1, on_refused=self._say_no_fix)
@@ -64,9 +70,20 @@ class AbsolutePose(Node):
     def _on_relocalize(self, _: Empty) -> None:
         self._localizer.forget()
 
+    def _on_save(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        try:
+            if not (self._calibration_out and self._feed.camera):
+                raise PosefusionError("there is nothing to save to, or no camera yet; start the node with calibration_out set")
+            with staged(Path(self._calibration_out).expanduser()) as draft:
+                write_calibration(draft, self._localizer.lens.calibration(self._feed.camera))
+            response.success, response.message = True, f"wrote {self._calibration_out}"
+        except (PosefusionError, OSError) as error:
+            response.message = str(error)
+        return response
+
     def _health(self) -> Health:
         health, reason = self._feed.health(), self._reason
-        health = replace(health, values={**health.values, "reason": reason.value if reason else ""})
+        health = replace(health, values={**health.values, **self._localizer.describe(), "reason": reason.value if reason else ""})
         if health.level == OK and reason and not health.values.get("inliers"):
             return replace(health, level=WARN, message=f"no fix: {reason.value}: {reason.explanation}")
         return health

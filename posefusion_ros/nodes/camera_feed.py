@@ -39,6 +39,7 @@ class CameraFeed:
     ) -> None:
         self._node, self._on_flow, self._on_refused = node, on_flow, on_refused
         self._gate, self._depth, self._meter = StampGate(), SensorDepth(), Meter()
+        self.camera: Camera | None = None
         self._tracker: FlowTracker | None = None
         self._input = CameraInput(node, declare_settings(node, CameraSettings), self._on_camera, self._on_image, backlog)
         steady_timer(node, MATCH_PERIOD, self._input.match)
@@ -55,7 +56,7 @@ class CameraFeed:
         return Health(OK, "running", values)
 
     def _on_camera(self, camera: Camera) -> None:
-        self._tracker = FlowTracker(camera)
+        self.camera, self._tracker = camera, FlowTracker(camera)
 
     def _on_image(self, message: Image | CompressedImage) -> None:
         arrival, stamp = monotonic(), stamp_of(message)

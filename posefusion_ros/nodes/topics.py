@@ -8,6 +8,7 @@ ABSOLUTE_POSE = "absolute_pose"  # PoseStamped
 ABSOLUTE_COVARIANCE = "absolute_pose/covariance"  # PoseWithCovarianceStamped
 NO_FIX = "absolute_pose/no_fix"  # Header
 INLIER_PIXELS = "absolute_pose/inlier_pixels"  # PolygonStamped
+SAVE_CALIBRATION = "absolute_pose/save_calibration"  # A Trigger service
 RELATIVE_POSE = "relative_pose"  # PoseStamped
 RELATIVE_COVARIANCE = "relative_pose/covariance"  # PoseWithCovarianceStamped
 POSE = "pose"  # PoseStamped

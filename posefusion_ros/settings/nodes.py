@@ -36,6 +36,11 @@ class CameraSettings(Settings):
 
 
 @dataclass(frozen=True)
+class LensSettings(Settings):
+    calibration_out: str = setting("", "The new file that the service absolute_pose/save_calibration writes.")
+
+
+@dataclass(frozen=True)
 class PairingSettings(Settings):
     deadline: float = setting(
         0.015, "Seconds that fusion waits for a frame's other inputs; raise it on a slow computer.", (0.0, 1.0)

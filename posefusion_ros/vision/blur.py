@@ -9,7 +9,7 @@ from posefusion_ros.geometry.pose import Array
 STREAK_RANGE = (9, 40)
 """Pixels. Patches bear a shorter one."""
 RAMP_SHARE = 0.6
-NOISE_TO_SIGNAL = 0.15
+NOISE_TO_SIGNAL = 0.35
 """At one cycle a pixel."""
 _SIDE = 256
 _WINDOW = cv2.createHanningWindow((_SIDE, _SIDE), cv2.CV_32F)

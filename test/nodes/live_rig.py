@@ -65,6 +65,7 @@ def wait_for(condition):
 class Rig:
     def __init__(self, site, drive, folder, environment):
         self.site, self.camera, self._folder, self._environment = site, drive.camera, folder, environment
+        self.saved_calibration = folder / "saved.yaml"
         frames = list(drive.frames())
         self.images = [frame.image for frame in frames]
         self.true_poses = drive.reference().at(drive.stamps())[0]
@@ -103,7 +104,7 @@ class Rig:
 
     def start(self, *names, **parameters):
         for name in names:
-            values = {"site": str(self.site), **PARAMETERS, **parameters}
+            values = {"site": str(self.site), "calibration_out": str(self.saved_calibration), **PARAMETERS, **parameters}
             self.processes[name] = NodeProcess(name, values, self._folder, self._environment, ["-r", f"__ns:={NAMESPACE}"])
 
     def end(self, name, signal_number=signal.SIGINT):

@@ -16,7 +16,9 @@ from nav_msgs.msg import Odometry
 from rcl_interfaces.srv import DescribeParameters
 from rclpy.qos import QoSProfile
 from std_msgs.msg import Empty
+from std_srvs.srv import Trigger
 
+from posefusion_ros.drives.calibration import read_calibration
 from posefusion_ros.drives.messages import pose_of
 from posefusion_ros.drives.opening import open_drive
 from posefusion_ros.estimates import SECOND
@@ -51,8 +53,19 @@ def test_diagnostics_hold_rates_delay_drops_and_inliers(rig):
     absolute = figures(rig.report("absolute_pose", "running", OK, lambda: rig.play(1)))
     assert float(absolute["rate_hz"]) > 0 and float(absolute["inliers"]) > 10 and float(absolute["work_ms"]) > 0
     assert {"delay_ms", "dropped_frames", "refused_frames"} <= set(absolute)
+    assert absolute["state"] == "tracking" and abs(float(absolute["focal_error_percent"])) < 0.3
     fusion = figures(rig.report("fusion", "tracking", OK, lambda: rig.play(1)))
     assert min(float(fusion[name]) for name in ("rate_hz", "absolute_pose_hz", "relative_pose_hz", "position_sigma_m")) > 0
+
+
+def test_a_service_saves_the_lens_and_replaces_no_file(rig):
+    client, answers = rig.node.create_client(Trigger, topics.SAVE_CALIBRATION), []
+    assert client.wait_for_service(PATIENCE) and rig.play(30)
+    for _ in range(2):
+        wait_for((call := client.call_async(Trigger.Request())).done)
+        answers.append(call.result())
+    assert answers[0].success and not answers[1].success and "exists" in answers[1].message
+    assert read_calibration(rig.saved_calibration).fx == pytest.approx(rig.camera.fx, rel=0.003)
 
 
 def test_inlier_pixels_come_once_someone_listens(rig):

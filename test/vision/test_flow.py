@@ -45,3 +45,23 @@ def test_a_frozen_camera_is_caught(step, noise):
     images = [filmed(step * index, noise, index) for index in range(5)]
     found = flows(images + images[-1:] * 10)
     assert all(found[:6]) and not any(found[8:])
+
+
+_ROWS = np.arange(240)[:, None]
+_DOTS = cv2.GaussianBlur(1000.0 * (np.random.default_rng(1).random((240, 320)) < 0.008), (0, 0), 1.3)
+LIGHTS = {
+    "flicker": lambda image, index: image * (1 + 0.4 * np.sin(_ROWS / 25 + 2.2 * index)),
+    "exposure": lambda image, index: image * (0.5, 2.0)[index % 2],
+    "dots": lambda image, index: 0.8 * image + _DOTS,
+}
+
+
+@pytest.mark.parametrize("light", LIGHTS)
+def test_the_flow_follows_the_scene_and_not_the_light(light):
+    found = flows(LIGHTS[light](filmed(3 * index), index).clip(0, 255).astype(np.uint8) for index in range(16))
+    assert not any(flow.broken for flow in found[1:])
+    assert [flow.speed for flow in found[8:]] == pytest.approx([75] * 8, rel=0.15)
+
+
+def test_an_image_with_no_dots_is_left_as_it_is():
+    assert (flows([filmed(0)])[0].image == filmed(0)).all()

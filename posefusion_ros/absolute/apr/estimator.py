@@ -10,6 +10,7 @@ import torch
 from posefusion_ros.absolute.apr.stored_map import StoredMap
 from posefusion_ros.absolute.apr.stored_views import StoredViews
 from posefusion_ros.absolute.apr.warping import as_seen_by
+from posefusion_ros.absolute.lens import Lens
 from posefusion_ros.errors import PosefusionError
 from posefusion_ros.estimates import Fix, Reason
 from posefusion_ros.files import site_model_path
@@ -21,6 +22,7 @@ from posefusion_ros.networks.model_file import Model, read_arrays
 from posefusion_ros.settings import AbsoluteSettings
 from posefusion_ros.settings.apr_training import DEFAULT_MODEL
 from posefusion_ros.vision.flow import Flow
+from posefusion_ros.vision.quality import image_fault
 
 MAX_CHECKED_ERRORS = (0.2, np.radians(8))
 FRAMES_BEFORE_WARNING = 100
@@ -46,6 +48,13 @@ class AprLocalizer:
         self._frames = self._published = 0
         self.reason: Reason | None = None
 
+    @property
+    def lens(self) -> Lens:
+        return self._witness.lens if isinstance(self._witness, StoredMap) else Lens()
+
+    def describe(self) -> dict[str, object]:
+        return self._witness.describe() if isinstance(self._witness, StoredMap) else {}
+
     def forget(self) -> None:
         self._flows.clear()
         self._witness.forget()
@@ -59,7 +68,7 @@ class AprLocalizer:
         self._flows.extend([flow] * (self._window if flow.broken or not self._flows else 1))
         self._regressed = None
         fix = self._output_for(flow)
-        self.reason = None if fix else Reason.UNMAPPED
+        self.reason = None if fix else self._why_not(flow)
         self._frames, self._published = self._frames + 1, self._published + (fix is not None)
         if self._frames == FRAMES_BEFORE_WARNING and not self._published:
             logging.warning(
@@ -67,6 +76,12 @@ class AprLocalizer:
                 "if this is its site, train it for more steps, or see the apr_output setting"
             )
         return fix
+
+    def _why_not(self, flow: Flow) -> Reason:
+        """Where the map has a pose, it is the network that disagrees."""
+        if isinstance(self._witness, StoredMap):
+            return self._witness.reason or Reason.INCONSISTENT
+        return image_fault(flow.image) or Reason.UNMAPPED
 
     def _output_for(self, flow: Flow) -> Fix | None:
         if self._output == "raw":
