@@ -40,13 +40,12 @@ def localize_drive(planned: PlannedDrive, site: Path, out: Path) -> Record:
     def work() -> Record:
         drive = SimulatedDrive(planned.scenario)
         results, route = list(localize(site, drive)), drive.reference()
-        reasons = Counter(reason.value for result in results if (reason := getattr(result.fused, "reason", None)))
+        reasons = Counter(result.fused.reason.value for result in results if result.fused.reason)
         fixes = {"fused": [result.fused.fix for result in results], "absolute": [result.absolute for result in results]}
         scores = {
             name: score([fix for fix in own if fix], route, bool(planned.scenario.look_alike)) for name, own in fixes.items()
         }
-        reasons["none given"] = len(drive) - len(scores["fused"]["metres"]) - reasons.total()
-        return {"site": str(site), "troubles": planned.troubles, "frames": len(drive), "reasons": +reasons, **scores}
+        return {"site": str(site), "troubles": planned.troubles, "frames": len(drive), "reasons": reasons, **scores}
 
     return _recorded(out, planned.scenario, work)
 
