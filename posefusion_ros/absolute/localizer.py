@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from posefusion_ros.absolute import transitions
+from posefusion_ros.absolute import hints, schedule, transitions
 from posefusion_ros.absolute.following import Follower
 from posefusion_ros.absolute.integrity import covariance_of
 from posefusion_ros.absolute.lens import Lens
@@ -47,7 +47,7 @@ class MapLocalizer:
     def suggest(self, map_from_camera: Pose) -> None:
         """Start again, preferring a place within a metre and half a radian of this one. The image must still agree."""
         self.forget()
-        self.state = transitions.suggested(map_from_camera, self._policy)
+        self.state = hints.suggested(map_from_camera, self._policy)
 
     def describe(self) -> dict[str, object]:
         return {
@@ -62,7 +62,7 @@ class MapLocalizer:
         view = View(flow.camera, flow.image, Pyramid(flow.image), self.lens)
         self._enter(*transitions.after_time(self.state, flow.interval, flow.broken, self._policy))
         self._track(view, flow)
-        if transitions.search_is_due(self.state, self._policy) and not is_blank(view.image):
+        if schedule.search_is_due(self.state, self._policy) and not is_blank(view.image):
             self._search(view)
         return self._publish(flow)
 
@@ -71,11 +71,11 @@ class MapLocalizer:
         if isinstance(state, Lost):
             return
         track = self._follower.follow(view, flow, state.track)
-        weighed = self._recognizer.weigh(track.match) if transitions.wants_evidence(state, track, policy) else None
+        weighed = self._recognizer.weigh(track.match) if schedule.wants_evidence(state, track, policy) else None
         self._enter(*transitions.after_tracking(state, track, weighed, flow.interval, self._places.difference, policy))
 
     def _search(self, view: View) -> None:
-        state, hint = self.state, transitions.hint_of(self.state)
+        state, hint = self.state, hints.hint_of(self.state)
         track = None if isinstance(state, Lost) else state.track
         stance = track.belief.map_from_camera if track else self._stance
         clues = Clues(hint.map_from_camera if hint else None, stance, state.clocks.searches)

@@ -5,21 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from posefusion_ros.absolute.hints import carried_hint, hint_of, last_pose
 from posefusion_ros.absolute.integrity import covariance_of, objection
-from posefusion_ros.absolute.patch_matcher import Match
 from posefusion_ros.absolute.policy import Policy
 from posefusion_ros.absolute.recognition import Hypothesis
-from posefusion_ros.absolute.states import Candidate, Carried, Change, Clocks, Hint, Lost, State, Track, Tracking
+from posefusion_ros.absolute.rivals import doubt_of, fits_hint, is_doubtful, is_unrivalled, may_have_strayed, was_moved
+from posefusion_ros.absolute.states import Candidate, Carried, Change, Clocks, Lost, State, Track, Tracking
 from posefusion_ros.estimates import Reason
-from posefusion_ros.geometry.pose import Array, Pose, separation
+from posefusion_ros.geometry.pose import Array, Pose
 from posefusion_ros.geometry.resection import Belief
 
 Outcome = tuple[State, Change | None]
 ViewChange = Callable[[Pose, Pose], Array]
-
-
-def suggested(map_from_camera: Pose, policy: Policy) -> Lost:
-    return Lost(Hint(map_from_camera, (1.0, 0.5), (0, 0), policy.user_hint_lasts))
 
 
 def after_time(state: State, seconds: float, flow_broke: bool, policy: Policy) -> Outcome:
@@ -28,7 +25,7 @@ def after_time(state: State, seconds: float, flow_broke: bool, policy: Policy) -
     if isinstance(state, Tracking | Carried):
         if flow_broke:
             clocks = replace(state.clocks, since_search=np.inf)
-            candidate = Candidate(state.track, _last_pose(state, policy, breaking=True), clocks, interrupted=state.track.current)
+            candidate = Candidate(state.track, last_pose(state, policy, breaking=True), clocks, interrupted=state.track.current)
             return _aged(candidate, seconds, flow_broke, policy)[0], Change.FLOW_BROKE
         if isinstance(state, Tracking):
             return state, None
@@ -36,7 +33,7 @@ def after_time(state: State, seconds: float, flow_broke: bool, policy: Policy) -
         if state.track.disputed and state.track.unmatched > policy.max_disputed:
             return Lost(last_fix, state.clocks), Change.LED_ASTRAY
         if state.track.unmatched > policy.max_carried:
-            return Lost(_last_pose(state, policy), state.clocks), Change.CARRIED_TOO_LONG
+            return Lost(last_pose(state, policy), state.clocks), Change.CARRIED_TOO_LONG
         return replace(state, last_fix=last_fix), None
     return _aged(state, seconds, flow_broke, policy)
 
@@ -50,15 +47,6 @@ def _aged(state: Lost | Candidate, seconds: float, flow_broke: bool, policy: Pol
     if flow_broke:  # It may now be a twin of the place that was recognized.
         state = replace(state, recognized=False, promising_from=None)
     return replace(state, hint=hint), None
-
-
-def wants_evidence(state: State, track: Track, policy: Policy) -> bool:
-    """A twin aisle tracks as well as the right one, so a mistake, or a jump that the flow missed, would otherwise last."""
-    if not track.current or isinstance(state, Lost):
-        return False
-    if isinstance(state, Candidate):
-        return bool(state.hint or state.recognized or state.evidence >= policy.promising_evidence / 3)
-    return state.clocks.since_audit >= policy.audit_interval or track.match.share < 0.7 * state.track.match.share
 
 
 def after_tracking(
@@ -75,42 +63,22 @@ def after_tracking(
     if track.current and track.current.share >= policy.min_share:
         clocks = replace(clocks, since_sure=0.0, searches=0)
     if weighed:
-        clocks = replace(clocks, since_audit=np.inf if _is_doubtful(weighed, policy) else 0.0)
+        clocks = replace(clocks, since_audit=np.inf if is_doubtful(weighed, policy) else 0.0)
     return _checked(state, track, clocks, policy)
-
-
-def search_is_due(state: State, policy: Policy) -> bool:
-    """A search costs thirty tracked frames. It waits while the flow carries the pose, and slows down while it fails."""
-    clocks, interval = state.clocks, policy.search_interval
-    if isinstance(state, Tracking | Carried):
-        if np.isinf(clocks.since_audit):
-            return clocks.since_search >= interval
-        return clocks.since_sure > 2 * interval and clocks.since_search >= max(2 * interval, 0.3 * clocks.since_sure)
-    if isinstance(state, Candidate) and state.track.current:
-        if state.recognized:
-            return clocks.since_search >= policy.probation + 2 * interval
-        if state.evidence >= policy.promising_evidence / 2 and state.promising_from is None and clocks.searches:
-            # It is probably right, so a search mostly serves to rule out its rivals once it looks good enough.
-            return clocks.since_search >= (interval / 2 if state.evidence >= policy.promising_evidence else 4 * interval)
-    return clocks.since_search >= min(max(interval, 0.05 * clocks.since_sure), 4 * interval)
-
-
-def hint_of(state: State) -> Hint | None:
-    return state.hint if isinstance(state, Lost | Candidate) else _carried_hint(state)
 
 
 def after_search(state: State, found: Sequence[Hypothesis], policy: Policy) -> Outcome:
     """`found` is best first."""
     clocks = replace(state.clocks, since_search=0.0, since_audit=0.0, searches=state.clocks.searches + 1)
-    if any(_doubt_of(one, policy) for one in found if one.evidence >= policy.sure_evidence):
+    if any(doubt_of(one, policy) for one in found if one.evidence >= policy.sure_evidence):
         clocks = replace(clocks, since_decoy=0.0)
     if sum(one.contested and one.evidence >= policy.promising_evidence for one in found) > 1:
         clocks = replace(clocks, since_decoy=0.0, since_contest=0.0)
     state, hint = replace(state, clocks=clocks), hint_of(state)
     # Where two places fit, the motion decides.
-    hinted = next((one for one in found if hint and _fits_hint(one, hint, found, policy)), None)
+    hinted = next((one for one in found if hint and fits_hint(one, hint, found, policy)), None)
     best = next((one for one in found if not one.detached), None)
-    unrivalled = bool(best and not best.contested and _is_unrivalled(best, found, policy))
+    unrivalled = bool(best and not best.contested and is_unrivalled(best, found, policy))
     sure = best if best and unrivalled and best.evidence >= policy.sure_evidence else None
     if isinstance(state, Tracking | Carried):
         return _challenged(state, best, sure, hinted, policy)
@@ -127,13 +95,13 @@ def _challenged(
     state: Tracking | Carried, best: Hypothesis | None, sure: Hypothesis | None, hinted: Hypothesis | None, policy: Policy
 ) -> Outcome:
     """A robot does not jump while the flow is unbroken, unless a twin has fooled the flow or a mover has led it astray."""
-    hint, own = _carried_hint(state), state.track.current
+    hint, own = carried_hint(state), state.track.current
     if own and own.share >= policy.chance_share:
-        best, hinted = (None if one and _was_moved(one, own, hint, policy) else one for one in (best, hinted))
+        best, hinted = (None if one and was_moved(one, own, hint, policy) else one for one in (best, hinted))
     elsewhere = best and not hint.admits(best.match.map_from_camera) and not policy.doubts_lens(best.match)
     # A place that fits much better ends the trust in this one, even before it has earned its own.
     fits_better = best and own and best.match.share > 1.5 * own.share and best.evidence >= policy.hinted_evidence
-    if best and elsewhere and not best.contested and (fits_better or (sure and (own or _may_have_strayed(state, sure)))):
+    if best and elsewhere and not best.contested and (fits_better or (sure and (own or may_have_strayed(state, sure)))):
         candidate = Candidate(_track_of(best), None, state.clocks, evidence=best.evidence, recognized=bool(sure))
         return replace(candidate, probation=policy.probation, first_share=best.match.share), Change.OVERRULED
     if not hinted or _is_followed(state, hinted):
@@ -143,24 +111,10 @@ def _challenged(
     return _checked(state, _track_of(hinted), replace(state.clocks, since_sure=0.0), policy)
 
 
-def _was_moved(place: Hypothesis, own: Match, hint: Hint, policy: Policy) -> bool:
-    """A twin fits the same parts of the image, from a bay or an aisle away. Anything else is stock that has been moved."""
-    pose = place.match.map_from_camera
-    pushed_aside = not hint.admits(pose) and separation(pose, own.map_from_camera)[0] < policy.min_twin_distance
-    return bool(pushed_aside or place.match.overlap(own) < policy.min_overlap)
-
-
-def _may_have_strayed(state: Tracking | Carried, place: Hypothesis) -> bool:
-    """A mover can turn the flow unnoticed. A rack that was pushed aside gives another position, but the same heading."""
-    pose, last_fix = place.match.map_from_camera, state.last_fix if isinstance(state, Carried) else None
-    turned = separation(state.track.belief.map_from_camera, pose)[1] > _carried_hint(state).reach[1]
-    return bool(state.track.disputed or (turned and last_fix and last_fix.admits(pose)))
-
-
 def _checked(state: Tracking | Carried, track: Track, clocks: Clocks, policy: Policy) -> Outcome:
     was_tracking = isinstance(state, Tracking)
     if doubt := objection(track.current, policy) if track.current else Reason.BLOCKED:
-        last_fix = state.last_fix if isinstance(state, Carried) else _last_pose(state, policy)
+        last_fix = state.last_fix if isinstance(state, Carried) else last_pose(state, policy)
         return Carried(track, clocks, doubt, last_fix), Change.FAILED_CHECK if was_tracking else None
     return Tracking(track, clocks), None if was_tracking else Change.REGAINED
 
@@ -205,7 +159,7 @@ def _candidate(state: Lost | Candidate, chosen: Hypothesis, policy: Policy, expe
     just_left = state.hint and state.hint.age < policy.just_left
     wary = (marginal and not expected) or (state.clocks.since_decoy < policy.wariness and not (expected and just_left))
     probation = policy.probation if wary or policy.doubts_lens(chosen.match) else 0.0
-    doubt = _doubt_of(chosen, policy) or Reason.AMBIGUOUS
+    doubt = doubt_of(chosen, policy) or Reason.AMBIGUOUS
     return Candidate(
         _track_of(chosen), state.hint, state.clocks, doubt, chosen.evidence, probation=probation, first_share=chosen.match.share
     )
@@ -218,51 +172,9 @@ def _promoted(state: Candidate, policy: Policy) -> Outcome | None:
     return _checked(Tracking(state.track, clocks), state.track, clocks, policy)[0], Change.CONFIRMED
 
 
-def _doubt_of(place: Hypothesis, policy: Policy) -> Reason | None:
-    """Why it may not be the real thing."""
-    if place.detached or place.contested:
-        return Reason.INCONSISTENT
-    return Reason.CALIBRATION if policy.doubts_lens(place.match) else None
-
-
-def _is_doubtful(place: Hypothesis, policy: Policy) -> bool:
-    """The structure fits but what stands in it does not, as in a twin aisle."""
-    return place.spots >= policy.spots_to_doubt and place.evidence < policy.promising_evidence / 2
-
-
-def _is_unrivalled(best: Hypothesis, found: Sequence[Hypothesis], policy: Policy) -> bool:
-    def is_beaten(one: Hypothesis) -> bool:
-        near = (np.array(separation(best.match.map_from_camera, one.match.map_from_camera)) < policy.harmless_difference).all()
-        through_another_lens = (
-            policy.doubts_lens(one.match) and not policy.doubts_lens(best.match) and one.evidence < best.evidence
-        )
-        return bool(
-            near
-            or through_another_lens
-            or (best.evidence > policy.rival_margin * one.evidence and best.match.share > one.match.share)
-        )
-
-    return best.evidence >= policy.overwhelming_evidence or all(map(is_beaten, found))
-
-
-def _fits_hint(place: Hypothesis, hint: Hint, found: Sequence[Hypothesis], policy: Policy) -> bool:
-    if place.detached or not policy.is_credible(place.match) or not hint.admits(place.match.map_from_camera):
-        return False
-    outdone = any(0.9 * one.match.share > place.match.share for one in found if not (one.contested or one.detached))
-    return not outdone and (hint.breaks != 1 or place.contested or place.evidence >= policy.hinted_evidence)
-
-
 def _is_followed(state: State, place: Hypothesis) -> bool:
     return not isinstance(state, Lost) and place.match is state.track.current
 
 
 def _track_of(place: Hypothesis) -> Track:
     return Track(Belief(place.match.map_from_camera, covariance_of(place.match)), None, place.match)
-
-
-def _last_pose(state: Tracking | Carried, policy: Policy, breaking: bool = False) -> Hint:
-    return Hint(state.track.belief.map_from_camera, (0.2, 0.2), (0.6, 1.5), policy.last_pose_lasts, breaking=breaking)
-
-
-def _carried_hint(state: Tracking | Carried) -> Hint:
-    return Hint(state.track.belief.map_from_camera, (0.2, 0.1), (0.2, 0.05), np.inf, state.track.unmatched)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from posefusion_ros.absolute import transitions
+from posefusion_ros.absolute import hints, schedule, transitions
 from posefusion_ros.absolute.integrity import objection
 from posefusion_ros.absolute.lens import Lens
 from posefusion_ros.absolute.policy import Policy
@@ -71,7 +71,7 @@ def stepped(state, seen, broke=False, frames=1, disputed=False):
                 track = replace(
                     track, belief=Belief.within(seen.match.map_from_camera, 0.01, 0.01), match=seen.match, unmatched=0
                 )
-            weighed = seen if transitions.wants_evidence(state, track, POLICY) else None
+            weighed = seen if schedule.wants_evidence(state, track, POLICY) else None
             state = transitions.after_tracking(state, track, weighed, FRAME, lambda a, b: abs(a - b).max() / 10, POLICY)[0]
     return state
 
@@ -139,7 +139,7 @@ def test_stock_that_was_moved_does_not_take_over_from_the_building(x, overlappin
 def test_a_break_in_the_flow_is_outlasted_by_the_same_corners_but_not_by_a_twin():
     assert isinstance(stepped(tracking(), place(0.0, retained=0.95), broke=True), Tracking)
     twin = stepped(tracking(), place(0.01), broke=True)
-    assert isinstance(twin, Candidate) and transitions.search_is_due(twin, POLICY)
+    assert isinstance(twin, Candidate) and schedule.search_is_due(twin, POLICY)
     assert searched(twin, place(0.4, x=6, share=0.8), place(0.01)).track.match.x == 6
 
 
@@ -173,8 +173,8 @@ def test_a_flow_that_shows_two_motions_carries_the_pose_only_briefly():
 
 
 def test_missing_singular_patches_call_for_a_search():
-    assert not transitions.search_is_due(stepped(tracking(), place(0.3), frames=60), POLICY)
-    assert transitions.search_is_due(stepped(tracking(), place(0.01), frames=60), POLICY)
+    assert not schedule.search_is_due(stepped(tracking(), place(0.3), frames=60), POLICY)
+    assert schedule.search_is_due(stepped(tracking(), place(0.01), frames=60), POLICY)
 
 
 def test_a_pose_is_not_carried_for_ever_nor_across_a_jump_in_time():
@@ -184,7 +184,7 @@ def test_a_pose_is_not_carried_for_ever_nor_across_a_jump_in_time():
 
 
 def test_the_users_hint_needs_only_the_patches_and_runs_out():
-    state = transitions.after_time(transitions.suggested(np.eye(4), POLICY), np.inf, True, POLICY)[0]
+    state = transitions.after_time(hints.suggested(np.eye(4), POLICY), np.inf, True, POLICY)[0]
     assert isinstance(searched(state, place(0.0, x=0.5)), Tracking) and isinstance(searched(state, place(0.0, x=3)), Candidate)
     assert stepped(state, None, frames=round(POLICY.user_hint_lasts / FRAME) + 1).hint is None
 
