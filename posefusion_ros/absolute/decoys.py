@@ -12,7 +12,7 @@ SHORTFALL, MIN_MISSED = 0.3, 6
 
 def is_framed(match: Match) -> bool:
     """On no side does the fit reach the rim of what should be in view. Edges may run on past a frame; corners may be few."""
-    shares = (match.tried - match.tried.min(0)) / (np.ptp(match.tried, axis=0) + 1)
+    shares = (match.tried - match.in_view.min(0)) / (np.ptp(match.in_view, axis=0) + 1)
     sides = np.hstack([shares < MARGIN, shares > 1 - MARGIN]).T
     middle = ~sides.any(0)
     return any(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from posefusion_ros.absolute.integrity import covariance_of
+from posefusion_ros.absolute.integrity import covariance_of, fit_covariance
 from posefusion_ros.absolute.landmarks import Landmarks
 from posefusion_ros.absolute.patch_matcher import Match, PatchMatcher
 from posefusion_ros.absolute.policy import Policy
@@ -24,10 +24,11 @@ POOR = 0.25
 """With a lower share of its corners found, a match may have settled on one part of the view."""
 SHARP = 0.5
 """An image in which this share of the corners is found has no streak worth undoing."""
-WEAK = 0.002
+WEAK = 0.0035
 """A fit's deviation, as a share of the scene's depth."""
 UNKNOWN_SPEED = 0.2
 """Scene depths a second: a few metres in a hall, and a car's speed on a street."""
+GATE_SIGMAS = 5
 DISPUTED = 0.2
 """With this share of its tracks on movers, the flow may have taken the site for the mover."""
 NEW_VIEW, NEW_MOMENT = 0.2, 2.0
@@ -48,11 +49,16 @@ class Follower:
         if track is not self._followed or flow.broken:
             self._landmarks.forget()
         flowed = None if flow.broken else self._landmarks.follow(flow, view.camera, previous, steady, track.match.points)
+        if flowed and not _is_reachable(steady, track, flowed):
+            flowed = None
         # The landmarks' depths err together, which their covariance leaves out.
         step = Belief(flowed.map_from_camera, 9 * flowed.covariance) if flowed else steady
         belief = Belief(step.map_from_camera, track.belief.covariance + step.covariance)
         view = replace(view, velocity=_velocity(previous, step.map_from_camera, seconds), movers=self._landmarks.movers(flow))
-        if match := self._best_match(view, track.match, [one.map_from_camera for one in (flowed, steady) if one], seconds):
+        match = self._best_match(view, track.match, [one.map_from_camera for one in (flowed, steady) if one], seconds)
+        if match and not _is_reachable(steady, track, Belief(match.map_from_camera, covariance_of(match))):
+            match = None
+        if match:
             belief = self._corrected(belief, match)
         disputed = view.movers.share > DISPUTED or (track.disputed and not (match and _corners(match) > SHARP))
         velocity = _velocity(previous, belief.map_from_camera, seconds)
@@ -98,11 +104,19 @@ class Follower:
     def _corrected(self, predicted: Belief, match: Match) -> Belief:
         """The flow steadies a weak match, but never beyond the match's own spread: a mover would drag it away."""
         measured = Belief(match.map_from_camera, covariance_of(match))
-        if np.trace(match.solution.covariance[:3, :3]) < (WEAK * self._depth) ** 2:
+        if np.trace(fit_covariance(match)[:3, :3]) < (WEAK * self._depth) ** 2:
             return measured
         merged = predicted.merged(measured)
         shift = to_step(invert(measured.map_from_camera) @ merged.map_from_camera)
         return merged if shift @ np.linalg.solve(measured.covariance, shift) < len(shift) else measured
+
+
+def _is_reachable(steady: Belief, track: Track, place: Belief) -> bool:
+    """The innovation gate. In a building that repeats, the flow and the patches can both lock on one bay away."""
+    # The last pose's error counts again through the velocity that it gave.
+    covariance = (steady.covariance + 4 * track.belief.covariance + place.covariance)[:3, :3]
+    innovation = to_step(invert(steady.map_from_camera) @ place.map_from_camera)[:3]
+    return bool(innovation @ np.linalg.solve(covariance, innovation) < GATE_SIGMAS**2)
 
 
 def _corners(match: Match | None) -> float:

@@ -16,7 +16,9 @@ def hint_of(state: State) -> Hint | None:
 
 
 def last_pose(state: Tracking | Carried, policy: Policy, breaking: bool = False) -> Hint:
-    return Hint(state.track.belief.map_from_camera, (0.2, 0.2), (0.6, 1.5), policy.last_pose_lasts, breaking=breaking)
+    pose, velocity = state.track.belief.map_from_camera, state.track.velocity
+    max_speed = np.inf if velocity is None else float(np.linalg.norm(velocity[:3])) + policy.max_speed_gain
+    return Hint(pose, (0.2, 0.2), (0.6, 1.5), policy.last_pose_lasts, breaking=breaking, max_speed=max_speed)
 
 
 def carried_hint(state: Tracking | Carried) -> Hint:

@@ -11,15 +11,19 @@ from posefusion_ros.absolute.policy import Policy
 from posefusion_ros.estimates import Reason
 from posefusion_ros.geometry.pose import Array, deviations
 
-FIT_INFLATION, SEPARATION_INFLATION = 3.0, 1.0
+FIT_INFLATION, COHERENT = 3.0, 0.55
 """Fitted on simulated sites, so that the 95% region holds 95% of the errors."""
 
 
 def covariance_of(match: Match) -> Array:
     """The fit's own, what the halves' scatter shows of errors that sightings share, and what the lens leaves open."""
-    solution = match.solution
-    scatter = solution.separations.T @ solution.separations / len(solution.separations)
-    return np.asarray(FIT_INFLATION * solution.covariance + SEPARATION_INFLATION * scatter + _from_lens(match))
+    separations = match.solution.separations
+    return np.asarray(fit_covariance(match) + separations.T @ separations / len(separations) + _from_lens(match))
+
+
+def fit_covariance(match: Match) -> Array:
+    """Patches that are found by chance lie where the guess put them. They agree with each other, and say nothing."""
+    return np.asarray(FIT_INFLATION * max(1, COHERENT / match.coherence) ** 4 * match.solution.covariance)
 
 
 def protection_level(match: Match, policy: Policy) -> Array:

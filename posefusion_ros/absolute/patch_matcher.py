@@ -70,8 +70,10 @@ class Match:
     points: Array
     """The inliers, in the map."""
     pixels: Array
+    in_view: Array
+    """The pixels of the patches that should be in view."""
     tried: Array
-    """The pixels of the patches that should be in view, other than where the image is black or white."""
+    """Those of them that are not on a mover, nor where the image is black or white."""
     found: Array
     """Which of those are inliers."""
     pinned: Array
@@ -94,6 +96,13 @@ class Match:
         nearest = cKDTree(self.tried).query(corners, NEIGHBOURS + 1)[1]
         clustered = corners[np.append(self.found, True)[nearest].sum(1) > NEIGHBOURS / 2]
         return len(np.unique((clustered // SPOT) @ (1, 1000)))
+
+    @cached_property
+    def coherence(self) -> float:
+        """The share found of the corners next to each found one. An obstacle leaves it high, and finds by chance do not."""
+        corners, found = self.tried[self.pinned], self.found[self.pinned]
+        nearest = cKDTree(corners).query(corners[found], NEIGHBOURS + 1)[1][:, 1:]
+        return float((np.append(found, False)[nearest].sum() + 1) / (nearest.size + NEIGHBOURS))
 
     def covers(self, pixels: Array, corners_only: bool = True) -> Array:
         """Which pixels lie among the patches that were found. It takes two, as one can be chance."""
@@ -159,10 +168,12 @@ class PatchMatcher:
             return None
         pixels, warps, displacements = view.place(guess, patches.points, patches.axes)
         scales = scale_of(warps)
-        in_view = camera.contains(pixels, 5 * scales) & ~view.movers.cover(pixels)
+        inside = camera.contains(pixels, 5 * scales)
+        in_view = inside & ~view.movers.cover(pixels)
         starts = np.where(in_view[:, None], pixels, 0)
         aligned = align(camera, view.pyramid, chosen.templates, starts, warps, tracking=True, wide=wide)
-        alike = np.flatnonzero(in_view & (aligned.likeness > MIN_LIKENESS))
+        lit = (aligned.brightness > BLACK) & (aligned.brightness < WHITE)
+        alike = np.flatnonzero(in_view & (lit | aligned.is_textured) & (aligned.likeness > MIN_LIKENESS))
         seen = (aligned.seen - displacements)[alike]
         sightings = Sightings(patches.points[alike], patches.spreads[alike], seen, aligned.covariances[alike])
         if features is not None:
@@ -174,7 +185,7 @@ class PatchMatcher:
             return None
         found = np.zeros(len(patches), bool)
         found[alike] = solution.inliers[: len(alike)]
-        tried = found | (in_view & (aligned.brightness > BLACK) & (aligned.brightness < WHITE))
+        tried = found | (in_view & lit)
         lens = view.lens.updated(solution.lens, novelty)
         return Match(
             solution.map_from_camera @ from_step(solution.by_lens @ (lens.mean - view.lens.mean)),
@@ -183,6 +194,7 @@ class PatchMatcher:
             solution,
             sightings.points[solution.inliers],
             sightings.seen[solution.inliers] * (camera.fx, camera.fy) + (camera.cx, camera.cy),
+            pixels[inside],
             pixels[tried],
             found[tried],
             (chosen.templates.is_corner & aligned.is_textured)[tried],

@@ -47,6 +47,8 @@ class Policy:
     harmless_difference: tuple[float, float] = (0.1, 0.06)
     second_look: float = 0.03
     """The change of view, in about radians, that makes a second view."""
+    max_speed_gain: float = 1.5
+    """Metres a second, while the last pose lasts."""
     spots_to_doubt: int = 20
 
     # Seconds.

@@ -65,7 +65,17 @@ class Recognizer:
             found += self._in_the_rest(view, query, clues, found[0].match, known)
         # Structure alone fits some part of nearly any view, so a rival needs evidence of its own.
         rivals = [one.match for one in found if not one.detached and one.evidence >= self._policy.promising_evidence / 2]
-        return [replace(one, contested=any(self._contests(rival, one.match) for rival in rivals)) for one in found]
+        whole = [one.match for one in found if not one.detached]
+        return [
+            replace(
+                one,
+                contested=any(self._contests(rival, one.match) for rival in rivals),
+                # Of two things that fit their own parts of the view, the one that fits less of it stands in the other.
+                detached=one.detached
+                or any(self._contests(other, one.match) for other in whole if other.share > one.match.share),
+            )
+            for one in found
+        ]
 
     def weigh(self, match: Match, query: Query | None = None) -> Hypothesis:
         """By two tests that repeating structure fails. That of the features serves where a view has few singular patches."""

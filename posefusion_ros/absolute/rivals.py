@@ -54,8 +54,12 @@ def was_moved(place: Hypothesis, own: Match, hint: Hint, policy: Policy) -> bool
     return bool(pushed_aside or place.match.overlap(own) < policy.min_overlap)
 
 
-def may_have_strayed(state: Tracking | Carried, place: Hypothesis) -> bool:
-    """A mover can turn the flow unnoticed. A rack that was pushed aside gives another position, but the same heading."""
+def may_have_strayed(state: Tracking | Carried, place: Hypothesis, policy: Policy) -> bool:
+    """A mover can lead the flow off unnoticed. A rack that was pushed aside gives a near position, with the same heading."""
     pose, last_fix = place.match.map_from_camera, state.last_fix if isinstance(state, Carried) else None
-    turned = separation(state.track.belief.map_from_camera, pose)[1] > carried_hint(state).reach[1]
-    return bool(state.track.disputed or (turned and last_fix and last_fix.admits(pose)))
+    metres, radians = separation(state.track.belief.map_from_camera, pose)
+    if state.track.disputed:
+        return not last_fix or last_fix.can_reach(pose)
+    return bool(
+        last_fix and last_fix.admits(pose) and (radians > carried_hint(state).reach[1] or metres > policy.min_twin_distance)
+    )

@@ -44,6 +44,11 @@ class Hint:
     breaks: int = 0
     """Frames in a row in which the flow broke when the pose was lost. One alone may be a jump; an occlusion makes more."""
     breaking: bool = False
+    max_speed: float = np.inf
+    """Of the camera since then. After a break in the flow it may be anywhere."""
+
+    def can_reach(self, map_from_camera: Pose) -> bool:
+        return bool(separation(self.map_from_camera, map_from_camera)[0] < self.reach[0] + self.max_speed * (self.age + 0.1))
 
     def admits(self, map_from_camera: Pose) -> bool:
         limits = np.add(self.reach, np.multiply(self.growth, self.age))
@@ -52,7 +57,10 @@ class Hint:
     def after(self, seconds: float, flow_broke: bool) -> "Hint | None":
         # The user's hint may come before the first frame; the last pose does not outlive a jump in time.
         age, breaking = self.age + (seconds if np.isfinite(seconds) or any(self.growth) else 0), self.breaking and flow_broke
-        return replace(self, age=age, breaks=self.breaks + breaking, breaking=breaking) if age < self.lasts else None
+        if age >= self.lasts:
+            return None
+        max_speed = np.inf if flow_broke else self.max_speed
+        return replace(self, age=age, breaks=self.breaks + breaking, breaking=breaking, max_speed=max_speed)
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,7 @@ def after_search(state: State, found: Sequence[Hypothesis], policy: Policy) -> O
         clocks = replace(clocks, since_decoy=0.0, since_contest=0.0)
     state, hint = replace(state, clocks=clocks), hint_of(state)
     # Where two places fit, the motion decides.
+    found = [one for one in found if not hint or hint.can_reach(one.match.map_from_camera)]
     hinted = next((one for one in found if hint and fits_hint(one, hint, found, policy)), None)
     best = next((one for one in found if not one.detached), None)
     unrivalled = bool(best and not best.contested and is_unrivalled(best, found, policy))
@@ -101,7 +102,7 @@ def _challenged(
     elsewhere = best and not hint.admits(best.match.map_from_camera) and not policy.doubts_lens(best.match)
     # A place that fits much better ends the trust in this one, even before it has earned its own.
     fits_better = best and own and best.match.share > 1.5 * own.share and best.evidence >= policy.hinted_evidence
-    if best and elsewhere and not best.contested and (fits_better or (sure and (own or may_have_strayed(state, sure)))):
+    if best and elsewhere and not best.contested and (fits_better or (sure and (own or may_have_strayed(state, sure, policy)))):
         candidate = Candidate(_track_of(best), None, state.clocks, evidence=best.evidence, recognized=bool(sure))
         return replace(candidate, probation=policy.probation, first_share=best.match.share), Change.OVERRULED
     if not hinted or _is_followed(state, hinted):

@@ -31,6 +31,7 @@ class Fit:
     focal_jump: float = 0.0
     retained: float = 0.3
     support: int = 50
+    coherence: float = 0.8
     overlapping: float = 1.0
     lens: Lens = field(default_factory=Lens)
     points = np.zeros((100, 3))
