@@ -48,18 +48,18 @@ class Follower:
         steady = self._steady(track, seconds)
         if track is not self._followed or flow.broken:
             self._landmarks.forget()
-        flowed = None if flow.broken else self._landmarks.follow(flow, view.camera, previous, steady, track.match.points)
-        if flowed and not _is_reachable(steady, track, flowed):
-            flowed = None
+        motions = [] if flow.broken else self._landmarks.follow(flow, view.camera, previous, steady, track.match.points)
+        motions = [one for one in motions if _is_reachable(steady, track, one.belief)]
         # The landmarks' depths err together, which their covariance leaves out.
-        step = Belief(flowed.map_from_camera, 9 * flowed.covariance) if flowed else steady
+        step = Belief(motions[0].belief.map_from_camera, 9 * motions[0].belief.covariance) if motions else steady
         belief = Belief(step.map_from_camera, track.belief.covariance + step.covariance)
         view = replace(view, velocity=_velocity(previous, step.map_from_camera, seconds), movers=self._landmarks.movers(flow))
-        match = self._best_match(view, track.match, [one.map_from_camera for one in (flowed, steady) if one], seconds)
+        guesses = [*(one.belief.map_from_camera for one in motions), steady.map_from_camera]
+        match = self._best_match(view, track.match, guesses, seconds)
         if match and not _is_reachable(steady, track, Belief(match.map_from_camera, covariance_of(match))):
             match = None
-        if match:
-            belief = self._corrected(belief, match)
+        self._landmarks.settle(flow, motions, match)
+        belief = self._corrected(belief, match) if match else belief
         disputed = view.movers.share > DISPUTED or (track.disputed and not (match and _corners(match) > SHARP))
         velocity = _velocity(previous, belief.map_from_camera, seconds)
         self._followed = Track(belief, velocity, match or track.match, 0.0 if match else track.unmatched + seconds, disputed)

@@ -3,8 +3,11 @@
 They predict each frame's pose closely enough for patches to lock on, and carry it where no patch is in view.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from posefusion_ros.absolute.patch_matcher import Match
 from posefusion_ros.absolute.view import Movers
 from posefusion_ros.geometry.camera import Camera
 from posefusion_ros.geometry.pose import Array, Pose, invert, transform
@@ -21,12 +24,22 @@ STATIC_REACH = 20
 UNPROVEN_VARIANCE = 9
 DISSENT_PACE, MOVING = 0.3, 0.25
 """A track is on a mover while the running share of the frames in which it was an outlier passes the second."""
+AGREEMENT = 2.0
+"""Pixels within which a motion must predict the map's points."""
+
+
+@dataclass(frozen=True)
+class RigidMotion:
+    """Where the camera is if these tracks lie on the site. The covariance is of the step alone."""
+
+    belief: Belief
+    tracks: Array
 
 
 class Landmarks:
     def __init__(self, depth: float) -> None:
         self._depth = depth
-        self._anchored, self._static = np.zeros((2, SLOTS), bool)
+        self._anchored, self._static, self._on_map = np.zeros((3, SLOTS), bool)
         self._dissent = np.zeros(SLOTS)
         self._origins, self._rays = np.zeros((2, SLOTS, 3))
         self._guesses = np.full(SLOTS, 1 / depth)
@@ -35,17 +48,17 @@ class Landmarks:
         self._anchored[:], self._dissent[:] = False, 0
 
     def movers(self, flow: Flow) -> Movers:
-        """After `follow`."""
         return Movers(flow.after[flow.tracked], self._dissent[flow.tracked] > MOVING)
 
-    def follow(self, flow: Flow, camera: Camera, previous: Pose, expected: Belief, nearby: Array) -> Belief | None:
-        """This frame's pose, with the covariance of the step alone. `nearby` map points lend new tracks a depth."""
+    def follow(self, flow: Flow, camera: Camera, previous: Pose, expected: Belief, nearby: Array) -> list[RigidMotion]:
+        """The site's likeliest motion, and that of the other tracks if they share one. `nearby` map points lend depths."""
         rays = camera.rays(flow.before) @ previous[:3, :3].T
         new = flow.tracked & (flow.fresh | ~self._anchored)
         self._anchored = flow.tracked.copy()
         borrowed, gaps = self._nearest_map_points(camera.rays(flow.before), previous, nearby)
         self._origins[new], self._rays[new], self._guesses[new] = previous[:3, 3], rays[new], borrowed[new]
-        self._static = (self._static & ~new) | (gaps * camera.fx < STATIC_REACH)
+        self._on_map = gaps * camera.fx < STATIC_REACH
+        self._static = (self._static & ~new) | self._on_map
         self._dissent[flow.fresh] = 0
         self._static &= self._dissent <= MOVING
         live = np.flatnonzero(flow.tracked)
@@ -57,12 +70,26 @@ class Landmarks:
         spreads = offsets * (deviations / inverse_depths)[:, None]
         sightings = Sightings(previous[:3, 3] + offsets, spreads, seen, noise[:, None, None] * np.eye(2))
         # A forklift can have more corners than the rest of the view, so those by the map's own points have the first say.
-        proven = self._static[live]
-        rough = resect(expected, sightings[proven] if proven.sum() >= MIN_TRACKS else sightings, (40, 6))[0]
-        belief, inliers = resect(expected, sightings, (3, 1.5), rough.map_from_camera)
-        self._dissent[live] += DISSENT_PACE * (~inliers - self._dissent[live])
-        self._anchored[live[~inliers]] = False
-        return belief if inliers.sum() >= MIN_TRACKS else None
+        proven, rest, motions = self._static[live], np.ones(len(live), bool), []
+        while rest.sum() >= MIN_TRACKS and len(motions) < 2:
+            first = rest & proven if (rest & proven).sum() >= MIN_TRACKS else rest
+            rough = resect(expected, sightings[first], (40, 6))[0]
+            belief, inliers = resect(expected, sightings[rest], (3, 1.5), rough.map_from_camera)
+            if inliers.sum() < MIN_TRACKS:
+                break
+            motions.append(RigidMotion(belief, np.isin(np.arange(SLOTS), live[rest][inliers])))
+            rest[rest] = ~inliers
+        return motions
+
+    def settle(self, flow: Flow, motions: list[RigidMotion], match: Match | None) -> None:
+        """Note which tracks did not move as the site did. Only the map can say which motion was the site's."""
+        agreeing = [one for one in motions if not match or _disagreement(one, match) < AGREEMENT]
+        if agreeing:
+            dissenting = flow.tracked & ~agreeing[0].tracks
+        else:
+            dissenting = flow.tracked & ~self._on_map & (motions[0].tracks if motions else False)
+        self._dissent[flow.tracked] += DISSENT_PACE * (dissenting - self._dissent)[flow.tracked]
+        self._anchored &= ~dissenting
 
     def _nearest_map_points(self, rays: Array, pose: Pose, nearby: Array) -> tuple[Array, Array]:
         """The inverse depth of the map point nearest to each ray in the image, and its distance there."""
@@ -88,3 +115,9 @@ class Landmarks:
         inverse_depths = (guess_information * guesses - (lever * parallax).sum(1) / noise**2) / information
         inverse_depths = inverse_depths.clip(0.02 / self._depth, 50 / self._depth)
         return inverse_depths, information**-0.5 + 0.03 * inverse_depths
+
+
+def _disagreement(motion: RigidMotion, match: Match) -> float:
+    poses = motion.belief.map_from_camera, match.map_from_camera
+    predicted, matched = (match.view.camera.project(transform(invert(pose), match.points[::4])) for pose in poses)
+    return float(np.median(np.linalg.norm(predicted - matched, axis=1)))

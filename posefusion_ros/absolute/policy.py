@@ -37,6 +37,8 @@ class Policy:
     min_overlap: float = 0.7
     """Of the image that a tracked place fits, another must fit this much to take over."""
     min_twin_distance: float = 2.0
+    max_carried_deviation: float = 0.5
+    """From a looser pose, the patches could lock on to a twin."""
     hinted_evidence: float = 0.07
     promising_evidence: float = 0.1
     """A wrong place in a symmetric building can reach this in one view, so it needs a second."""

@@ -12,7 +12,7 @@ from posefusion_ros.absolute.recognition import Hypothesis
 from posefusion_ros.absolute.rivals import doubt_of, fits_hint, is_doubtful, is_unrivalled, may_have_strayed, was_moved
 from posefusion_ros.absolute.states import Candidate, Carried, Change, Clocks, Lost, State, Track, Tracking
 from posefusion_ros.estimates import Reason
-from posefusion_ros.geometry.pose import Array, Pose
+from posefusion_ros.geometry.pose import Array, Pose, deviations
 from posefusion_ros.geometry.resection import Belief
 
 Outcome = tuple[State, Change | None]
@@ -32,6 +32,8 @@ def after_time(state: State, seconds: float, flow_broke: bool, policy: Policy) -
         last_fix = state.last_fix and state.last_fix.after(seconds, flow_broke)
         if state.track.disputed and state.track.unmatched > policy.max_disputed:
             return Lost(last_fix, state.clocks), Change.LED_ASTRAY
+        if deviations(state.track.belief.covariance)[0] > policy.max_carried_deviation:
+            return Lost(last_fix, replace(state.clocks, since_search=np.inf)), Change.LED_ASTRAY
         if state.track.unmatched > policy.max_carried:
             return Lost(last_pose(state, policy), state.clocks), Change.CARRIED_TOO_LONG
         return replace(state, last_fix=last_fix), None
@@ -103,7 +105,9 @@ def _challenged(
     # A place that fits much better ends the trust in this one, even before it has earned its own.
     fits_better = best and own and best.match.share > 1.5 * own.share and best.evidence >= policy.hinted_evidence
     if best and elsewhere and not best.contested and (fits_better or (sure and (own or may_have_strayed(state, sure, policy)))):
-        candidate = Candidate(_track_of(best), None, state.clocks, evidence=best.evidence, recognized=bool(sure))
+        if sure and not own and isinstance(state, Carried) and state.last_fix and fits_hint(sure, state.last_fix, [], policy):
+            return _checked(state, _track_of(sure), replace(state.clocks, since_sure=0.0), policy)
+        candidate = Candidate(_track_of(best), None, state.clocks, Reason.INCONSISTENT, best.evidence, recognized=bool(sure))
         return replace(candidate, probation=policy.probation, first_share=best.match.share), Change.OVERRULED
     if not hinted or _is_followed(state, hinted):
         return state, None
@@ -152,13 +156,16 @@ def _on_trial(state: Candidate, weighed: Hypothesis | None, seconds: float, view
 
 
 def _candidate(state: Lost | Candidate, chosen: Hypothesis, policy: Policy, expected: bool = False) -> Candidate:
-    if isinstance(state, Candidate) and _is_followed(state, chosen):
-        doubted = chosen.contested and not expected
-        return replace(state, evidence=chosen.evidence, probation=policy.probation if doubted else state.probation)
     marginal = chosen.unexplained > policy.max_unexplained and chosen.match.share < policy.clear_share
     # An old hint has grown wide enough to admit a decoy.
     just_left = state.hint and state.hint.age < policy.just_left
     wary = (marginal and not expected) or (state.clocks.since_decoy < policy.wariness and not (expected and just_left))
+    if isinstance(state, Candidate) and _is_followed(state, chosen):
+        if chosen.contested and not expected:
+            return replace(state, evidence=chosen.evidence, probation=policy.probation)
+        # A probation for a poor first view ends with a good one.
+        cleared = state.doubt is Reason.AMBIGUOUS and not wary
+        return replace(state, evidence=chosen.evidence, probation=0.0 if cleared else state.probation)
     probation = policy.probation if wary or policy.doubts_lens(chosen.match) else 0.0
     doubt = doubt_of(chosen, policy) or Reason.AMBIGUOUS
     return Candidate(
