@@ -58,7 +58,7 @@ class Follower:
         match = self._best_match(view, track.match, guesses, seconds)
         if match and not _is_reachable(steady, track, Belief(match.map_from_camera, covariance_of(match))):
             match = None
-        self._landmarks.settle(flow, motions, match)
+        self._landmarks.settle(flow, motions, match if match and match.support >= self._policy.min_support else None)
         belief = self._corrected(belief, match) if match else belief
         disputed = view.movers.share > DISPUTED or (track.disputed and not (match and _corners(match) > SHARP))
         velocity = _velocity(previous, belief.map_from_camera, seconds)

@@ -34,8 +34,8 @@ def protection_level(match: Match, policy: Policy) -> Array:
     return np.asarray((apart + policy.protection_sigmas * spreads).max(0))
 
 
-def objection(match: Match, policy: Policy) -> Reason | None:
-    """Why the match's pose must not be published, if there is a reason."""
+def objection(match: Match, policy: Policy, refused: Match | None = None) -> Reason | None:
+    """Why the match's pose must not be published, if there is a reason. `refused` is the frame before's, if it failed."""
     if policy.is_chance(match):
         return Reason.BLOCKED
     if policy.doubts_lens(match):
@@ -43,6 +43,9 @@ def objection(match: Match, policy: Policy) -> Reason | None:
     if (deviations(covariance_of(match)) > policy.max_deviations).any():
         by_lens = deviations(_from_lens(match))[0] ** 2 > deviations(covariance_of(match))[0] ** 2 / 2
         return Reason.CALIBRATION if by_lens else Reason.UNCERTAIN
+    # A weak view's covariance is itself noisy, so one lucky frame among refused ones proves nothing.
+    if refused and (deviations((covariance_of(match) + covariance_of(refused)) / 2) > policy.max_deviations).any():
+        return Reason.UNCERTAIN
     return Reason.INCONSISTENT if (protection_level(match, policy) > policy.alert_limits).any() else None
 
 

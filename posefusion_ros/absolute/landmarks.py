@@ -24,8 +24,8 @@ STATIC_REACH = 20
 UNPROVEN_VARIANCE = 9
 DISSENT_PACE, MOVING = 0.3, 0.25
 """A track is on a mover while the running share of the frames in which it was an outlier passes the second."""
-AGREEMENT = 2.0
-"""Pixels within which a motion must predict the map's points."""
+AGREEMENT_PIXELS, AGREEMENT_SHARE = 1.5, 0.2
+"""How closely a motion must predict the map's points: the sum of the first, and that share of its tracks' own steps."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Landmarks:
 
     def settle(self, flow: Flow, motions: list[RigidMotion], match: Match | None) -> None:
         """Note which tracks did not move as the site did. Only the map can say which motion was the site's."""
-        agreeing = [one for one in motions if not match or _disagreement(one, match) < AGREEMENT]
+        agreeing = [one for one in motions if not match or _agrees(one, flow, match)]
         if agreeing:
             dissenting = flow.tracked & ~agreeing[0].tracks
         else:
@@ -117,7 +117,8 @@ class Landmarks:
         return inverse_depths, information**-0.5 + 0.03 * inverse_depths
 
 
-def _disagreement(motion: RigidMotion, match: Match) -> float:
+def _agrees(motion: RigidMotion, flow: Flow, match: Match) -> bool:
     poses = motion.belief.map_from_camera, match.map_from_camera
     predicted, matched = (match.view.camera.project(transform(invert(pose), match.points[::4])) for pose in poses)
-    return float(np.median(np.linalg.norm(predicted - matched, axis=1)))
+    apart, moved = (np.median(np.hypot(*steps.T)) for steps in (predicted - matched, (flow.after - flow.before)[motion.tracks]))
+    return bool(apart < AGREEMENT_PIXELS + AGREEMENT_SHARE * moved)

@@ -63,3 +63,8 @@ def may_have_strayed(state: Tracking | Carried, place: Hypothesis, policy: Polic
     return bool(
         last_fix and last_fix.admits(pose) and (radians > carried_hint(state).reach[1] or metres > policy.min_twin_distance)
     )
+
+
+def is_where_it_strayed_from(state: Carried, place: Hypothesis, found: Sequence[Hypothesis], policy: Policy) -> bool:
+    near_last_fix = state.last_fix and fits_hint(place, state.last_fix, found, policy)
+    return bool(near_last_fix and place.evidence >= policy.hinted_evidence and may_have_strayed(state, place, policy))

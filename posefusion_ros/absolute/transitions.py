@@ -5,15 +5,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from posefusion_ros.absolute.hints import carried_hint, hint_of, last_pose
+from posefusion_ros.absolute.hints import NEAR_LAST_POSE, carried_hint, hint_of, last_pose
 from posefusion_ros.absolute.integrity import covariance_of, objection
 from posefusion_ros.absolute.policy import Policy
 from posefusion_ros.absolute.recognition import Hypothesis
-from posefusion_ros.absolute.rivals import doubt_of, fits_hint, is_doubtful, is_unrivalled, may_have_strayed, was_moved
-from posefusion_ros.absolute.states import Candidate, Carried, Change, Clocks, Lost, State, Track, Tracking
+from posefusion_ros.absolute.rivals import (
+    doubt_of,
+    fits_hint,
+    is_doubtful,
+    is_unrivalled,
+    is_where_it_strayed_from,
+    may_have_strayed,
+    was_moved,
+)
+from posefusion_ros.absolute.states import Candidate, Carried, Change, Clocks, Hint, Lost, State, Track, Tracking
 from posefusion_ros.estimates import Reason
-from posefusion_ros.geometry.pose import Array, Pose, deviations
+from posefusion_ros.geometry.pose import Array, Pose, deviations, invert, to_step
 from posefusion_ros.geometry.resection import Belief
+from posefusion_ros.vision.flow import MAX_INTERVAL
 
 Outcome = tuple[State, Change | None]
 ViewChange = Callable[[Pose, Pose], Array]
@@ -83,6 +92,8 @@ def after_search(state: State, found: Sequence[Hypothesis], policy: Policy) -> O
     best = next((one for one in found if not one.detached), None)
     unrivalled = bool(best and not best.contested and is_unrivalled(best, found, policy))
     sure = best if best and unrivalled and best.evidence >= policy.sure_evidence else None
+    if isinstance(state, Carried) and not (hinted or state.track.current):
+        hinted = next((one for one in found if is_where_it_strayed_from(state, one, found, policy)), None)
     if isinstance(state, Tracking | Carried):
         return _challenged(state, best, sure, hinted, policy)
     if not (chosen := sure or hinted or best):
@@ -101,24 +112,25 @@ def _challenged(
     hint, own = carried_hint(state), state.track.current
     if own and own.share >= policy.chance_share:
         best, hinted = (None if one and was_moved(one, own, hint, policy) else one for one in (best, hinted))
-    elsewhere = best and not hint.admits(best.match.map_from_camera) and not policy.doubts_lens(best.match)
+    elsewhere = best and best is not hinted and not hint.admits(best.match.map_from_camera) and not policy.doubts_lens(best.match)
     # A place that fits much better ends the trust in this one, even before it has earned its own.
     fits_better = best and own and best.match.share > 1.5 * own.share and best.evidence >= policy.hinted_evidence
     if best and elsewhere and not best.contested and (fits_better or (sure and (own or may_have_strayed(state, sure, policy)))):
-        if sure and not own and isinstance(state, Carried) and state.last_fix and fits_hint(sure, state.last_fix, [], policy):
-            return _checked(state, _track_of(sure), replace(state.clocks, since_sure=0.0), policy)
-        candidate = Candidate(_track_of(best), None, state.clocks, Reason.INCONSISTENT, best.evidence, recognized=bool(sure))
+        candidate = Candidate(
+            _track_of(best, state), None, state.clocks, Reason.INCONSISTENT, best.evidence, recognized=bool(sure)
+        )
         return replace(candidate, probation=policy.probation, first_share=best.match.share), Change.OVERRULED
     if not hinted or _is_followed(state, hinted):
         return state, None
     if policy.doubts_lens(hinted.match):
         return replace(_candidate(Lost(hint, state.clocks), hinted, policy), recognized=True), Change.OVERRULED
-    return _checked(state, _track_of(hinted), replace(state.clocks, since_sure=0.0), policy)
+    return _checked(state, _track_of(hinted, state), replace(state.clocks, since_sure=0.0), policy)
 
 
 def _checked(state: Tracking | Carried, track: Track, clocks: Clocks, policy: Policy) -> Outcome:
     was_tracking = isinstance(state, Tracking)
-    if doubt := objection(track.current, policy) if track.current else Reason.BLOCKED:
+    earlier = None if was_tracking else state.track.current
+    if doubt := objection(track.current, policy, earlier) if track.current else Reason.BLOCKED:
         last_fix = state.last_fix if isinstance(state, Carried) else last_pose(state, policy)
         return Carried(track, clocks, doubt, last_fix), Change.FAILED_CHECK if was_tracking else None
     return Tracking(track, clocks), None if was_tracking else Change.REGAINED
@@ -169,7 +181,13 @@ def _candidate(state: Lost | Candidate, chosen: Hypothesis, policy: Policy, expe
     probation = policy.probation if wary or policy.doubts_lens(chosen.match) else 0.0
     doubt = doubt_of(chosen, policy) or Reason.AMBIGUOUS
     return Candidate(
-        _track_of(chosen), state.hint, state.clocks, doubt, chosen.evidence, probation=probation, first_share=chosen.match.share
+        _track_of(chosen, state),
+        state.hint,
+        state.clocks,
+        doubt,
+        chosen.evidence,
+        probation=probation,
+        first_share=chosen.match.share,
     )
 
 
@@ -184,5 +202,11 @@ def _is_followed(state: State, place: Hypothesis) -> bool:
     return not isinstance(state, Lost) and place.match is state.track.current
 
 
-def _track_of(place: Hypothesis) -> Track:
-    return Track(Belief(place.match.map_from_camera, covariance_of(place.match)), None, place.match)
+def _track_of(place: Hypothesis, state: State) -> Track:
+    """A place that was lost a moment ago and found again shows the camera's velocity, which a mover may hide from the flow."""
+    pose, velocity = place.match.map_from_camera, None
+    if not isinstance(state, Lost) and 0 < (seconds := state.track.unmatched) < MAX_INTERVAL:
+        before = state.track.match.map_from_camera
+        if Hint(before, *NEAR_LAST_POSE, np.inf, seconds).admits(pose):
+            velocity = to_step(invert(before) @ pose) / seconds
+    return Track(Belief(pose, covariance_of(place.match)), velocity, place.match)
