@@ -6,6 +6,7 @@ than the whole, or none.
 
 import numpy as np
 
+from posefusion_ros.absolute.lens import MODEL_ERRORS
 from posefusion_ros.absolute.patch_matcher import Match
 from posefusion_ros.absolute.policy import Policy
 from posefusion_ros.estimates import Reason
@@ -50,4 +51,5 @@ def objection(match: Match, policy: Policy, refused: Match | None = None) -> Rea
 
 
 def _from_lens(match: Match) -> Array:
-    return np.asarray(match.solution.by_lens @ match.lens.covariance @ match.solution.by_lens.T)
+    covariance = match.lens.covariance + np.diag((MODEL_ERRORS * match.lens.mean) ** 2)
+    return np.asarray(match.solution.by_lens @ covariance @ match.solution.by_lens.T)

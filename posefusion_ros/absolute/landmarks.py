@@ -70,7 +70,8 @@ class Landmarks:
         spreads = offsets * (deviations / inverse_depths)[:, None]
         sightings = Sightings(previous[:3, 3] + offsets, spreads, seen, noise[:, None, None] * np.eye(2))
         # A forklift can have more corners than the rest of the view, so those by the map's own points have the first say.
-        proven, rest, motions = self._static[live], np.ones(len(live), bool), []
+        proven, rest = self._static[live], np.ones(len(live), bool)
+        motions: list[RigidMotion] = []
         while rest.sum() >= MIN_TRACKS and len(motions) < 2:
             first = rest & proven if (rest & proven).sum() >= MIN_TRACKS else rest
             rough = resect(expected, sightings[first], (40, 6))[0]

@@ -19,6 +19,8 @@ FOCAL, CENTRE, RADIAL, READOUT, UNKNOWNS = 0, slice(1, 3), 3, 4, 5
 """The focal length's error as a share, the principal point's on the plane z = 1, a first radial coefficient, and the
 seconds from the first row to the last."""
 WORST_DEVIATIONS = np.array([0.05, 0.015, 0.015, 0.03, 0.02])
+MODEL_ERRORS = np.array([0.01, 0.1, 0.1, 0.1, 0.2])
+"""The share of each correction that stays in doubt however many frames agree, as the model is of first order."""
 GRADES = {1e-4: 0.5, 0.15: 0.4, 1.0: 0.1}
 """Exact, as good as a checkerboard makes it, and wrong: the share of the worst deviation, and its prior probability."""
 KNOWN_FOCAL = 0.002

@@ -83,8 +83,9 @@ class Recognizer:
         if not self._policy.is_credible(match):
             return Hypothesis(match)
         tally = self._singular.tally(view, pose)
-        # A moved carton raises the features' agreement, but not the share of patches.
-        agreement = 1.1 * match.share * self._search.agreement(query.seen_by(view.camera), pose) if query else 0.0
+        # A moved carton raises the features' agreement, but not the share of patches. Nor does a wall panel that of corners.
+        share = min(match.share, (match.found & match.pinned).sum() / (match.pinned.sum() + 1))
+        agreement = 1.1 * share * self._search.agreement(query.seen_by(view.camera), pose) if query else 0.0
         return Hypothesis(
             match, max(tally.share, agreement), tally.expected, is_framed(match) or is_roofless(match), unexplained_share(match)
         )

@@ -70,15 +70,15 @@ class Clocks:
     """Since the place was last tracked well."""
     since_audit: float = 0.0
     since_decoy: float = np.inf
-    """Since a place fitted that did not look like the real thing, while the flow is unbroken."""
+    """Since a place fitted that did not look like the real thing."""
     since_contest: float = np.inf
     """The same for two places in one view."""
     searches: int = 0
     """Since it was last sure."""
 
-    def after(self, seconds: float, flow_broke: bool) -> "Clocks":
+    def after(self, seconds: float) -> "Clocks":
         since_sure = self.since_sure + seconds if np.isfinite(seconds) else 0.0
-        decoy, contest = (np.inf if flow_broke else since + seconds for since in (self.since_decoy, self.since_contest))
+        decoy, contest = self.since_decoy + seconds, self.since_contest + seconds
         return Clocks(self.since_search + seconds, since_sure, self.since_audit + seconds, decoy, contest, self.searches)
 
 

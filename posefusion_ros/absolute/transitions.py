@@ -30,7 +30,7 @@ ViewChange = Callable[[Pose, Pose], Array]
 
 def after_time(state: State, seconds: float, flow_broke: bool, policy: Policy) -> Outcome:
     """`seconds` is infinite at the start, and after time has jumped back."""
-    state = replace(state, clocks=state.clocks.after(seconds, flow_broke))
+    state = replace(state, clocks=state.clocks.after(seconds))
     if isinstance(state, Tracking | Carried):
         if flow_broke:
             clocks = replace(state.clocks, since_search=np.inf)

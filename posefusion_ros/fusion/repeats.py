@@ -46,6 +46,8 @@ def watch(policy: Policy, shown: Shown | None, inputs: Inputs) -> Shown:
         return _frozen(shown, inputs)
     if inputs.absolute is None and inputs.relative is None:
         return replace(shown, to_fuse=inputs, stamp=stamp, widening=0.0)
+    if shown.frozen and still and inputs.absolute and first.absolute is None:  # The old image has been recognized only now.
+        return replace(_frozen(shown, inputs), first=replace(first, absolute=inputs.absolute))
     if not (_is_same_fix(first.absolute, inputs.absolute) if inputs.absolute else still):
         return Shown(inputs, inputs, stamp, shown.still_since if still else stamp)
 
