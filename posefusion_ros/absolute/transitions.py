@@ -174,7 +174,7 @@ def _candidate(state: Lost | Candidate, chosen: Hypothesis, policy: Policy, expe
     wary = (marginal and not expected) or (state.clocks.since_decoy < policy.wariness and not (expected and just_left))
     if isinstance(state, Candidate) and _is_followed(state, chosen):
         if chosen.contested and not expected:
-            return replace(state, evidence=chosen.evidence, probation=policy.probation)
+            return replace(state, evidence=chosen.evidence, probation=policy.probation, doubt=Reason.INCONSISTENT)
         # A probation for a poor first view ends with a good one.
         cleared = state.doubt is Reason.AMBIGUOUS and not wary
         return replace(state, evidence=chosen.evidence, probation=0.0 if cleared else state.probation)

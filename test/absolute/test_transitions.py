@@ -81,6 +81,11 @@ def tracking():
     return searched(Lost(), place(0.4))
 
 
+def driving(speed=1.0):
+    state = tracking()
+    return replace(state, track=replace(state.track, velocity=np.array([speed, 0, 0, 0, 0, 0])))
+
+
 def test_clear_evidence_gives_a_pose_at_once():
     state, change = transitions.after_search(Lost(), [place(0.4)], POLICY)
     assert isinstance(state, Tracking) and change is Change.CONFIRMED
@@ -171,6 +176,48 @@ def test_a_place_that_may_be_false_is_overruled_after_probation(own, disputed):
 def test_a_flow_that_shows_two_motions_carries_the_pose_only_briefly():
     state = stepped(tracking(), None, frames=10, disputed=True)
     assert isinstance(state, Lost) and isinstance(searched(state, place(0.0, x=0.3)), Tracking)
+
+
+def test_a_lost_robot_is_not_where_it_cannot_have_driven_unless_the_flow_broke():
+    lost = stepped(driving(), None, frames=10, disputed=True)
+    assert isinstance(searched(lost, place(0.5, x=8)), Lost)
+    assert isinstance(searched(stepped(lost, None, broke=True), place(0.5, x=8)), Tracking)
+    assert isinstance(searched(stepped(driving(speed=20), None, frames=10, disputed=True), place(0.5, x=8)), Tracking)
+    assert isinstance(searched(stepped(driving(), None, disputed=True), place(0.5, x=8)), Carried)
+
+
+def carried_to(x, metres=0.01):
+    state = stepped(driving(), None, frames=5)
+    return replace(state, track=replace(state.track, belief=Belief.within(Fit(x).map_from_camera, metres, 0.01)))
+
+
+def test_a_pose_that_the_flow_ran_off_with_is_regained_near_its_last_fix_with_a_velocity():
+    state = searched(carried_to(5), place(0.1, x=0.2))
+    assert isinstance(state, Tracking) and state.track.velocity[0] == pytest.approx(0.2 / (5 * FRAME))
+
+
+def test_a_pose_too_loose_to_tell_twins_apart_is_searched_for():
+    state = stepped(carried_to(0, metres=0.5), place(0.0, x=4))
+    assert isinstance(state, Lost) and schedule.search_is_due(state, POLICY)
+
+
+def test_one_lucky_frame_among_uncertain_ones_gets_no_pose():
+    state = stepped(stepped(tracking(), place(0.3, deviation=0.2)), place(0.3, deviation=0.03))
+    assert isinstance(state, Carried) and isinstance(stepped(state, place(0.3, deviation=0.03)), Tracking)
+
+
+def test_scattered_finds_are_less_sure_than_their_fit_says():
+    assert objection(Fit(deviation=0.02), POLICY) is None
+    assert objection(Fit(deviation=0.02, coherence=0.2), POLICY) is Reason.UNCERTAIN
+
+
+def test_a_good_view_ends_the_probation_for_a_poor_one_but_not_that_for_a_picture():
+    for before, after in (
+        (Lost(), Tracking),
+        (stepped(searched(Lost(), place(0.5, detached=True)), None, broke=True), Candidate),
+    ):
+        state = searched(before, place(0.04, share=0.22, unexplained=0.6))
+        assert isinstance(searched(state, replace(place(0.3), match=state.track.match)), after)
 
 
 def test_missing_singular_patches_call_for_a_search():

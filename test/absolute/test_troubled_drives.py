@@ -35,6 +35,9 @@ def simulated(**scenario):
     [
         ({"focal_error": 0.05}, 0.6),
         ({"forklift": 0.3, "drive_seed": 8}, 0.8),
+        ({"forklift": 0.55, "drive_seed": 8}, 0.6),
+        ({"rack_moved": 1.3, "drive_seed": 8}, 0),
+        ({"rate": 3.0, "seconds": 8.0, "speed": 1.5}, 0.9),
         ({"stock_pushed": 0.5, "drive_seed": 8}, 0.8),
         ({"flicker": 0.4, "readout": 0.03, "exposure_jumps": 1.5}, 0.9),
         ({"dots": 2500}, 0.9),

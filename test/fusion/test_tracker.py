@@ -223,3 +223,10 @@ def test_a_camera_that_freezes_while_parked_is_caught_once_the_wheels_move(metho
     assert (
         answers[-1].reason is Reason.FROZEN if method == "none" else separation(answers[-1].fix.map_from_camera, truth[9])[0] > 1
     )
+
+
+def test_an_image_that_is_recognized_only_after_the_wheels_have_left_it_gets_no_pose():
+    truth, calls = drive(40)
+    frozen = [repeating(call, calls[0]) for call in calls]
+    answers = fuse(with_wheels([call | {"absolute": None} for call in frozen[:20]] + frozen[20:], truth), "trnn")
+    assert not any(each.fix for each in answers) and answers[-1].reason is Reason.FROZEN
