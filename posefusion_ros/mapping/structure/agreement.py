@@ -15,7 +15,7 @@ CLOSE_FIT = 1.15
 MAX_WORKABLE_ERROR = INLIER_SIGMAS / 2
 """A median reprojection error, in standard deviations, past which a good share of the sightings are lost as outliers."""
 CLEARLY_BETTER = 0.5
-HELD_BACK_EVERY, MIN_SIGHTINGS = 5, 15
+STRETCHES, HELD_BACK_EVERY, MIN_SIGHTINGS = 20, 4, 15
 TOLERANCES = (50, 20, 6, 2)
 
 
@@ -70,7 +70,8 @@ class Agreement:
     def _resected(self) -> tuple[Array, Pose]:
         """Which keyframes are held back, and the poses with those placed by the points of the others."""
         bundle, poses = self.placed, self.held
-        held_back = bundle.view % HELD_BACK_EVERY == HELD_BACK_EVERY // 2
+        # Whole stretches, as a keyframe's neighbours share an error that wanders slowly.
+        held_back = bundle.view * STRETCHES // len(poses) % HELD_BACK_EVERY == 1
         rest = refine_points(bundle.keep(~held_back), poses, TOLERANCES[1:])[0]
         bundle = replace(bundle, points=rest.points).keep(held_back & (rest.view_counts()[bundle.point] >= 3))
         for tolerance in TOLERANCES:
