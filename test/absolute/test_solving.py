@@ -35,7 +35,7 @@ def matched(random, points, seen, lens=None, velocity=(0,) * 6):
     solution = solve(view, from_step(random.normal(0, 0.002, 6)), sightings, -points[:, 1], (8, 4))
     lens = view.lens.updated(solution.lens, 1)
     error = to_step(solution.map_from_camera) + solution.by_lens @ (lens.mean - view.lens.mean)
-    return SimpleNamespace(solution=solution, lens=lens, error=error, focal_jump=0, share=0.8, support=100)
+    return SimpleNamespace(solution=solution, lens=lens, error=error, focal_jump=0, share=0.8, coherence=0.8, support=100)
 
 
 def test_the_stated_region_holds_the_errors_and_a_right_lens_is_left_alone():

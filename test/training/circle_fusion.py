@@ -4,6 +4,7 @@ from circle import drive
 
 from posefusion_ros.fusion.offline import fuse_drive
 from posefusion_ros.settings import FusionSettings
+from posefusion_ros.settings.fusion import ANY_UNCERTAINTY
 from posefusion_ros.settings.fusion_training import FusionTrainSettings
 from posefusion_ros.training.fusion.course import fit_fusion
 from posefusion_ros.training.fusion.variants import Sample
@@ -14,7 +15,8 @@ def trained(folder, frames=60, **given):
     recording = [Sample(call["absolute"], call["relative"], pose) for call, pose in zip(calls, truth, strict=True)]
     settings = FusionTrainSettings.preset(**{"steps": 2, "batch": 4, "validation_share": 0.0, "device": "cpu"} | given)
     fit_fusion([recording], folder / "model.pt", settings)
-    return FusionSettings(fusion=settings.model, fusion_model=str(folder / "model.pt"))
+    # After two steps of training, a network's poses are metres off, and would be withheld.
+    return FusionSettings(fusion=settings.model, fusion_model=str(folder / "model.pt"), max_uncertainty=ANY_UNCERTAINTY)
 
 
 def offline(settings, calls):
