@@ -17,9 +17,7 @@ FIT_INFLATION, COHERENT = 3.0, 0.55
 
 
 def covariance_of(match: Match) -> Array:
-    """The fit's own, what the halves' scatter shows of errors that sightings share, and what the lens leaves open."""
-    separations = match.solution.separations
-    return np.asarray(fit_covariance(match) + separations.T @ separations / len(separations) + _from_lens(match))
+    return np.asarray(_from_image(match) + _from_lens(match))
 
 
 def fit_covariance(match: Match) -> Array:
@@ -41,13 +39,19 @@ def objection(match: Match, policy: Policy, refused: Match | None = None) -> Rea
         return Reason.BLOCKED
     if policy.doubts_lens(match):
         return Reason.CALIBRATION
-    if (deviations(covariance_of(match)) > policy.max_deviations).any():
-        by_lens = deviations(_from_lens(match))[0] ** 2 > deviations(covariance_of(match))[0] ** 2 / 2
-        return Reason.CALIBRATION if by_lens else Reason.UNCERTAIN
     # A weak view's covariance is itself noisy, so one lucky frame among refused ones proves nothing.
-    if refused and (deviations((covariance_of(match) + covariance_of(refused)) / 2) > policy.max_deviations).any():
+    own = _from_image(match)
+    if (deviations(np.maximum(own, (own + _from_image(refused)) / 2) if refused else own) > policy.max_deviations).any():
         return Reason.UNCERTAIN
+    if deviations(covariance_of(match))[0] > policy.max_deviation_with_lens:
+        return Reason.CALIBRATION
     return Reason.INCONSISTENT if (protection_level(match, policy) > policy.alert_limits).any() else None
+
+
+def _from_image(match: Match) -> Array:
+    """The fit's own, and what the halves' scatter shows of errors that sightings share."""
+    separations = match.solution.separations
+    return np.asarray(fit_covariance(match) + separations.T @ separations / len(separations))
 
 
 def _from_lens(match: Match) -> Array:

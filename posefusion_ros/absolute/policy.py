@@ -12,7 +12,9 @@ from posefusion_ros.geometry.pose import deviations
 @dataclass(frozen=True)
 class Policy:
     # What is published. Pairs are metres and radians.
-    max_deviations: tuple[float, float] = (0.15, np.radians(3))
+    max_deviations: tuple[float, float] = (0.1, np.radians(3))
+    """Of what the image itself leaves open. An error of 25 cm is then rare."""
+    max_deviation_with_lens: float = 0.15
     alert_limits: tuple[float, float] = (0.75, np.radians(8))
     protection_sigmas: float = 2.0
     min_sightings: int = 12
