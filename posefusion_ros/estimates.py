@@ -50,6 +50,7 @@ class Reason(str, Enum):
     UNMAPPED = "unmapped"
     AMBIGUOUS = "ambiguous"
     INCONSISTENT = "inconsistent"
+    RETRACTED = "retracted"
     UNCERTAIN = "uncertain"
     CALIBRATION = "calibration"
     OVERLOADED = "overloaded"
@@ -68,6 +69,7 @@ _EXPLANATIONS = {
     Reason.UNMAPPED: "nothing in the map fits the view",
     Reason.AMBIGUOUS: "several places fit, or the place is not yet confirmed",
     Reason.INCONSISTENT: "parts of the image, or the image and the motion, disagree",
+    Reason.RETRACTED: "another place fits better than the one that was tracked",
     Reason.UNCERTAIN: "the pose is known too roughly",
     Reason.CALIBRATION: "the images do not fit the calibration",
     Reason.OVERLOADED: "the frame was dropped or answered too late",

@@ -89,7 +89,8 @@ class MapLocalizer:
 
     def _publish(self, flow: Flow) -> Fix | None:
         if not isinstance(self.state, Tracking):
-            self._shown, self.reason = None, image_fault(flow.image) or self.state.doubt or Reason.UNMAPPED
+            doubt = self.state.doubt or Reason.UNMAPPED
+            self._shown, self.reason = None, doubt if doubt is Reason.RETRACTED else image_fault(flow.image) or doubt
             return None
         match = self.state.track.match
         self.lens, self._stance, self.reason = match.lens, match.map_from_camera, None

@@ -47,6 +47,13 @@ class Policy:
     sure_evidence: float = 0.14
     overwhelming_evidence: float = 0.22
     """Twins are not looked for then, which halves the wait after a jump."""
+    twin_finds: float = 14
+    twin_share: float = 0.08
+    """A twin that was never surveyed has so many singular finds by its structure, and this share of the rest by its stock."""
+    whole_view: float = 0.17
+    rich_support: int = 30
+    min_spots: int = 5
+    """A view with so little unexplained, so much support and so many singular spots needs no count of finds."""
     rival_margin: float = 2.0
     harmless_difference: tuple[float, float] = (0.1, 0.06)
     second_look: float = 0.03

@@ -34,6 +34,16 @@ class Hypothesis:
     """The share of the view that shows something else."""
     contested: bool = False
     """Another part of the image shows another place."""
+    finds: tuple[float, float] = (0, 0)
+    """Found and expected: the singular patches and, at half weight, the features that resemble only one spot."""
+
+    def is_distinctive(self, policy: Policy) -> bool:
+        """Whether it shows more than a twin that was never surveyed would. The map takes that one's structure for singular."""
+        found, expected = self.finds
+        whole = (
+            self.unexplained <= policy.whole_view and self.match.support >= policy.rich_support and self.spots >= policy.min_spots
+        )
+        return whole or (found - policy.twin_finds) / (expected + policy.twin_finds) > policy.twin_share
 
 
 class Recognizer:
@@ -58,13 +68,13 @@ class Recognizer:
         for match in chain(filter(None, [followed]), self._matches(view, query, candidates, known)):
             if self._policy.is_worth_following(match):
                 found.append(self.weigh(match, query))
-                if found[-1].evidence >= self._policy.overwhelming_evidence:
+                if found[-1].evidence >= self._policy.overwhelming_evidence and found[-1].is_distinctive(self._policy):
                     break
         found.sort(key=lambda one: (-one.evidence, -one.match.share))
         if _is_above(found, self._policy.promising_evidence):
             found += self._in_the_rest(view, query, clues, found[0].match, known)
         # Structure alone fits some part of nearly any view, so a rival needs evidence of its own.
-        rivals = [one.match for one in found if not one.detached and one.evidence >= self._policy.promising_evidence / 2]
+        rivals = [one.match for one in found if not one.detached and len(found) > 1 and self._has_evidence(one)]
         whole = [one.match for one in found if not one.detached]
         return [
             replace(
@@ -85,10 +95,10 @@ class Recognizer:
         tally = self._singular.tally(view, pose)
         # A moved carton raises the features' agreement, but not the share of patches. Nor does a wall panel that of corners.
         share = min(match.share, (match.found & match.pinned).sum() / (match.pinned.sum() + 1))
-        agreement = 1.1 * share * self._search.agreement(query.seen_by(view.camera), pose) if query else 0.0
-        return Hypothesis(
-            match, max(tally.share, agreement), tally.expected, is_framed(match) or is_roofless(match), unexplained_share(match)
-        )
+        agreeing, clear = self._search.agreement(query.seen_by(view.camera), pose) if query else (0, 0)
+        evidence = max(tally.share, 1.1 * share * agreeing / (clear + 20))
+        detached, both = is_framed(match) or is_roofless(match), (tally.found + agreeing / 2, tally.expected + clear / 2)
+        return Hypothesis(match, evidence, tally.expected, detached, unexplained_share(match), finds=both)
 
     def _in_the_rest(self, view: View, query: Query, clues: Clues, best: Match, known: list[Pose]) -> list[Hypothesis]:
         """A picture, or a rack that was moved whole, outshines the building around it. So the rest is searched by itself."""
@@ -97,6 +107,14 @@ class Recognizer:
             return []
         matches = self._matches(view, rest, self._distinct(self._search.candidates(rest, clues), known), known)
         return [self.weigh(match, query) for match in matches if self._policy.is_credible(match)]
+
+    def _has_evidence(self, place: Hypothesis) -> bool:
+        """One that is too hidden to be credible itself can still cast doubt on another."""
+        match = place.match
+        share = (
+            place.evidence if self._policy.is_credible(match) else self._singular.tally(match.view, match.map_from_camera).share
+        )
+        return share >= self._policy.promising_evidence / 2
 
     def _contests(self, rival: Match, match: Match) -> bool:
         """Twins fit the same parts of the image. This rival fits others."""

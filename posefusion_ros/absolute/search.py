@@ -104,15 +104,15 @@ class GlobalSearch:
                 solved.append(self._solve(query, rows[group], points[group], similarities[group], 200))
         yield from (pose for inliers, pose in sorted(solved, key=lambda one: -one[0]) if inliers >= MIN_INLIERS)
 
-    def agreement(self, query: Query, map_from_camera: Pose) -> float:
-        """Of the features that clearly resemble one spot of the site, the share that this pose explains. Few count for less."""
+    def agreement(self, query: Query, map_from_camera: Pose) -> tuple[int, int]:
+        """How many features this pose explains, of those that clearly resemble one spot of the site, and how many those are."""
         choices = self._site.feature_points[query.choices]
         # One spot of the site is often several points, each from other views.
         elsewhere = np.linalg.norm(choices - choices[:, :1], axis=2) > SAME_SPOT * self._site.depth
         rivals = np.where(elsewhere, query.similarities, query.chance[:, None]).max(1)
         clear = np.flatnonzero(1 - query.similarities[:, 0] < CLEAR_RATIO**2 * (1 - rivals))
         clear = clear[np.unique(query.choices[clear, 0], return_index=True)[1]]
-        return float(self._fitting(query, map_from_camera)[clear, 0].sum() / (len(clear) + 20))
+        return int(self._fitting(query, map_from_camera)[clear, 0].sum()), len(clear)
 
     def matches(self, query: Query, map_from_camera: Pose) -> FeatureMatches:
         """The features that this pose explains, each with the most alike point that fits. SIFT finds a spot twice at times."""

@@ -83,14 +83,14 @@ def after_search(state: State, found: Sequence[Hypothesis], policy: Policy) -> O
     clocks = replace(state.clocks, since_search=0.0, since_audit=0.0, searches=state.clocks.searches + 1)
     if any(doubt_of(one, policy) for one in found if one.evidence >= policy.sure_evidence):
         clocks = replace(clocks, since_decoy=0.0)
-    if sum(one.contested and one.evidence >= policy.promising_evidence for one in found) > 1:
+    if sum(one.contested for one in found) > 1 and found[0].contested and found[0].evidence >= policy.promising_evidence:
         clocks = replace(clocks, since_decoy=0.0, since_contest=0.0)
     state, hint = replace(state, clocks=clocks), hint_of(state)
     # Where two places fit, the motion decides.
     found = [one for one in found if not hint or hint.can_reach(one.match.map_from_camera)]
     hinted = next((one for one in found if hint and fits_hint(one, hint, found, policy)), None)
     best = next((one for one in found if not one.detached), None)
-    unrivalled = bool(best and not best.contested and is_unrivalled(best, found, policy))
+    unrivalled = bool(best and not best.contested and best.is_distinctive(policy) and is_unrivalled(best, found, policy))
     sure = best if best and unrivalled and best.evidence >= policy.sure_evidence else None
     if isinstance(state, Carried) and not (hinted or state.track.current):
         hinted = next((one for one in found if is_where_it_strayed_from(state, one, found, policy)), None)
@@ -116,9 +116,7 @@ def _challenged(
     # A place that fits much better ends the trust in this one, even before it has earned its own.
     fits_better = best and own and best.match.share > 1.5 * own.share and best.evidence >= policy.hinted_evidence
     if best and elsewhere and not best.contested and (fits_better or (sure and (own or may_have_strayed(state, sure, policy)))):
-        candidate = Candidate(
-            _track_of(best, state), None, state.clocks, Reason.INCONSISTENT, best.evidence, recognized=bool(sure)
-        )
+        candidate = Candidate(_track_of(best, state), None, state.clocks, Reason.RETRACTED, best.evidence, recognized=bool(sure))
         return replace(candidate, probation=policy.probation, first_share=best.match.share), Change.OVERRULED
     if not hinted or _is_followed(state, hinted):
         return state, None
@@ -163,6 +161,7 @@ def _on_trial(state: Candidate, weighed: Hypothesis | None, seconds: float, view
     # A picture explains only its own part of the view. Where one may be about, only the whole view counts.
     suspect = state.doubt is Reason.CALIBRATION or state.clocks.since_decoy < policy.wariness
     counts = state.clocks.since_contest > policy.contest_lasts and (not suspect or weighed.unexplained <= policy.max_unexplained)
+    counts = counts and policy.is_credible(match)
     state = replace(state, hint=hint, evidence=evidence, recognized=recognized, probation=state.probation - seconds * counts)
     return _promoted(state, policy) or (state, None)
 

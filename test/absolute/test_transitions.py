@@ -54,8 +54,8 @@ class Fit:
         return self.retained
 
 
-def place(evidence, *, detached=False, contested=False, unexplained=0.0, **fit):
-    return Hypothesis(Fit(**fit), evidence, 50, detached, unexplained, contested)
+def place(evidence, *, detached=False, contested=False, unexplained=0.0, finds=(30, 100), **fit):
+    return Hypothesis(Fit(**fit), evidence, 50, detached, unexplained, contested, finds)
 
 
 def searched(state, *found):
@@ -89,6 +89,15 @@ def driving(speed=1.0):
 def test_clear_evidence_gives_a_pose_at_once():
     state, change = transitions.after_search(Lost(), [place(0.4)], POLICY)
     assert isinstance(state, Tracking) and change is Change.CONFIRMED
+
+
+@pytest.mark.parametrize(
+    "twin",
+    [place(0.3, finds=(9, 25), support=10), place(0.15, finds=(14, 130), unexplained=0.4)],
+    ids=["a bare wall", "like stock"],
+)
+def test_what_an_unsurveyed_twin_would_show_too_gives_no_first_pose(twin):
+    assert isinstance(stepped(searched(Lost(), twin), replace(twin, match=Fit(x=0.5)), frames=50), Candidate)
 
 
 def test_thin_evidence_needs_a_second_view():

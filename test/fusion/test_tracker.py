@@ -230,3 +230,11 @@ def test_an_image_that_is_recognized_only_after_the_wheels_have_left_it_gets_no_
     frozen = [repeating(call, calls[0]) for call in calls]
     answers = fuse(with_wheels([call | {"absolute": None} for call in frozen[:20]] + frozen[20:], truth), "trnn")
     assert not any(each.fix for each in answers) and answers[-1].reason is Reason.FROZEN
+
+
+@pytest.mark.parametrize(("reason", "carried"), [(Reason.BLOCKED, True), (Reason.RETRACTED, False)])
+def test_the_wheels_carry_no_pose_that_its_source_has_retracted(reason, carried):
+    truth, calls = drive(40)
+    calls[30:] = [call | {"absolute": None, "reason": Reason.UNMAPPED} for call in calls[30:]]
+    calls[31]["reason"] = reason
+    assert bool(fuse(with_wheels(calls, truth), "trnn")[-1].fix) == carried

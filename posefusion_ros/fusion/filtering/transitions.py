@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from posefusion_ros.estimates import SECOND, Fix, Transition
+from posefusion_ros.estimates import SECOND, Fix, Reason, Transition
 from posefusion_ros.fusion.filtering.measurements import is_covariance, motion_between
 from posefusion_ros.fusion.filtering.modes import Candidate, Following, Track
 from posefusion_ros.fusion.filtering.state import SCALE, VELOCITY, pose_of
@@ -67,7 +67,8 @@ def choose(policy: Policy, mode: Following, prediction: Prediction, inputs: Inpu
     if _is_cut_off(policy, track, prediction, inputs):
         return Transition.STARTED if fix else Transition.DROPPED
     if fix is None:
-        if prediction.flow is not None and inputs.reason in policy.against_flow:
+        # Not even the wheels may carry on from fixes that their source has taken back.
+        if inputs.reason is Reason.RETRACTED or (prediction.flow is not None and inputs.reason in policy.against_flow):
             return Transition.DROPPED
         return Transition.CARRIED if prediction.is_measured else Transition.PAUSED
     if (prediction.residual(fix) < _gate(policy, track, prediction, fix)).all():
