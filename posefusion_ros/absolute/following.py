@@ -120,8 +120,7 @@ def _is_reachable(steady: Belief, track: Track, place: Belief) -> bool:
 
 
 def _corners(match: Match | None) -> float:
-    """The share of the corners that were found. Edges fit a pose that has slid along them."""
-    return float((match.found & match.pinned).sum() / (match.pinned.sum() + 10)) if match else -1
+    return match.corner_share if match else -1
 
 
 def _velocity(earlier: Pose, later: Pose, seconds: float) -> Array:

@@ -46,6 +46,15 @@ class Lens:
     wobble: Array = field(default_factory=lambda: np.zeros(WOBBLES))
     """The latest frame's."""
 
+    @classmethod
+    def with_focal_error(cls, error: float) -> "Lens":
+        information = np.diag((np.arange(UNKNOWNS) == FOCAL) / KNOWN_FOCAL**2)
+        return cls(information, information[FOCAL] * error)
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self.covariance[FOCAL, FOCAL] <= KNOWN_FOCAL**2)
+
     @property
     def mean(self) -> Array:
         return self._posterior[0]
@@ -97,7 +106,7 @@ class Lens:
 
     def calibration(self, camera: Camera) -> Camera:
         """The calibration of the raw images that needs no correction. A lens with no distortion may gain some."""
-        if self.covariance[FOCAL, FOCAL] > KNOWN_FOCAL**2:
+        if not self.is_known:
             raise PosefusionError("the lens is not known yet; drive on through a mapped place with near and far things in view")
         rectified = Rectifier(camera).pinhole
         pixels = np.mgrid[0:1:15j, 0:1:15j].reshape(2, -1).T * (rectified.width - 1, rectified.height - 1)

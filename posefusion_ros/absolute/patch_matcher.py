@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import cKDTree
 
-from posefusion_ros.absolute.lens import Lens
+from posefusion_ros.absolute.lens import FOCAL, Lens
 from posefusion_ros.absolute.solving import Solution, solve
 from posefusion_ros.absolute.view import View
 from posefusion_ros.geometry.camera import Camera
@@ -32,6 +32,7 @@ NEIGHBOURS, SPOT = 8, 24
 REACH = 48
 """Pixels around a found patch that its place explains."""
 LENS_ROUNDS = 5
+OTHER_FOCAL_ERRORS, CLEARLY_MORE = (-0.09, -0.04, 0.04, 0.09), 1.15
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,11 @@ class Match:
         return len(self.tried)
 
     @property
+    def corner_share(self) -> float:
+        """The share of the corners that were found; few count for less. Edges fit a pose that has slid along them."""
+        return float((self.found & self.pinned).sum() / (self.pinned.sum() + 10))
+
+    @property
     def share(self) -> float:
         return float(self.found.sum() / max(self.expected, 1))
 
@@ -206,20 +212,38 @@ class PatchMatcher:
 
     def converge(self, view: View, guess: Pose, count: int, features: FeatureMatches | None = None) -> Match | None:
         """Match from a guess that may be seven pixels off, through a lens that may be another than the view's."""
-        believed, chosen = view.lens, self.select(view.camera, guess, count)
-        match = self.match(view, guess, chosen, 0, wide=True, features=features)
-        if not match:
-            return None
+        match = self.match(view, guess, self.select(view.camera, guess, count), 0, wide=True, features=features)
+        return match and self._refined(match, view.lens, features)
+
+    def through_other_lens(self, match: Match, believed: Lens) -> Match | None:
+        """A better match with another focal length, if there is one.
+
+        With a wrong one, a far wall fits from the wrong distance. The near patches that would show it are out of reach.
+        """
+        count, by_focal = match.selection.count, match.solution.by_lens[:, FOCAL]
+
+        def tried(error: float) -> Match | None:
+            view = replace(match.view, lens=Lens.with_focal_error(error))
+            pose = match.map_from_camera @ from_step(by_focal * (error - match.lens.mean[FOCAL]))
+            return self.match(view, pose, self.select(view.camera, pose, count), 0, wide=True)
+
+        best = max(filter(None, map(tried, OTHER_FOCAL_ERRORS)), key=lambda one: one.corner_share, default=None)
+        best = self._refined(best, believed) if best and best.corner_share > match.corner_share / CLEARLY_MORE else None
+        return best if best and best.corner_share > CLEARLY_MORE * match.corner_share and best.focal_jump > 0 else None
+
+    def _refined(self, first: Match, believed: Lens, features: FeatureMatches | None = None) -> Match | None:
+        match: Match | None = first
+        view, chosen, solution = first.view, first.selection, first.solution
         for _ in range(LENS_ROUNDS):
-            solution = match.solution
             # A lens that is far off is estimated anew, from this frame alone.
             lens = solution.lens if solution.lens.focal_excess(believed) > 0 else believed.updated(solution.lens, 1)
             change = lens.mean - view.lens.mean
             pose = solution.map_from_camera @ from_step(solution.by_lens @ change)
             view = replace(view, lens=replace(lens, wobble_variances=solution.lens.wobble_variances, wobble=0 * lens.wobble))
-            match = self.match(view, pose, self.select(view.camera, pose, count, chosen), 0, features=features)
+            match = self.match(view, pose, self.select(view.camera, pose, chosen.count, chosen), 0, features=features)
             if not match or np.abs(change).max() * view.camera.fx < 1:
                 break
+            solution = match.solution
         return match and replace(match, focal_jump=match.solution.lens.focal_excess(believed))
 
     def visible(self, camera: Camera, pose: Pose) -> Visible:

@@ -128,7 +128,8 @@ def _challenged(
 def _checked(state: Tracking | Carried, track: Track, clocks: Clocks, policy: Policy) -> Outcome:
     was_tracking = isinstance(state, Tracking)
     earlier = None if was_tracking else state.track.current
-    if doubt := objection(track.current, policy, earlier) if track.current else Reason.BLOCKED:
+    unmatched = Reason.BLOCKED if track.disputed else Reason.UNMAPPED
+    if doubt := objection(track.current, policy, earlier) if track.current else unmatched:
         last_fix = state.last_fix if isinstance(state, Carried) else last_pose(state, policy)
         return Carried(track, clocks, doubt, last_fix), Change.FAILED_CHECK if was_tracking else None
     return Tracking(track, clocks), None if was_tracking else Change.REGAINED

@@ -9,16 +9,18 @@ from small_hall import SMALL_HALL, simulate
 
 from posefusion_ros.absolute.localizer import MapLocalizer
 from posefusion_ros.absolute.patch_matcher import PatchMatcher
+from posefusion_ros.absolute.view import View
 from posefusion_ros.cli.main import main
 from posefusion_ros.drives.calibration import read_calibration
 from posefusion_ros.estimates import Reason
-from posefusion_ros.geometry.pose import separation
+from posefusion_ros.geometry.pose import from_step, separation
 from posefusion_ros.mapping.places import Places
 from posefusion_ros.mapping.site import load_site
 from posefusion_ros.pipeline import locate, track
 from posefusion_ros.settings import AbsoluteSettings
 from posefusion_ros.simulation.drive import Scenario, SimulatedDrive
 from posefusion_ros.vision.flow import FlowTracker
+from posefusion_ros.vision.patches import Pyramid
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +67,18 @@ def test_a_still_with_fifteen_patches_gets_its_pose_with_the_features(site):
     thin = site.keep(np.arange(len(site.feature_points)), chosen)
     fix = MapLocalizer(thin, AbsoluteSettings()).locate(FlowTracker(drive.camera).track(frame))
     assert separation(fix.map_from_camera, truth)[0] < 0.03
+
+
+@pytest.mark.parametrize("error", [0, -0.07])
+def test_a_match_that_has_settled_on_the_stated_focal_length_is_tried_with_others(site, error):
+    drive, matcher = simulated(focal_error=error), PatchMatcher(site, Places(site))
+    flow, truth = FlowTracker(drive.camera).track(next(drive.frames())), drive.reference().poses[0]
+    view = View(flow.camera, flow.image, Pyramid(flow.image))
+    nearer = truth @ from_step(np.array([0, 0, -error * site.depth, 0, 0, 0]))
+    stuck = matcher.match(view, nearer, matcher.select(view.camera, nearer, 300), 0, wide=True)
+    better = matcher.through_other_lens(stuck, view.lens)
+    assert (better is None) == (error == 0) == (separation(stuck.map_from_camera, truth)[0] < 0.1)
+    assert separation((better or stuck).map_from_camera, truth)[0] < 0.05
 
 
 def test_a_frame_with_no_pose_says_what_is_wrong_with_it(site):
