@@ -16,7 +16,8 @@ test: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --ignore test/nodes
+	$(BIN)/pytest test/nodes  # Alone: they play a camera in real time.
 
 reference: install
 	$(BIN)/python -m posefusion_ros.settings.listing

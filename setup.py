@@ -50,7 +50,7 @@ setup(
             "ros-sensor-msgs",
             "ros-std-srvs",
         ],
-        "test": ["evo", "hypothesis", "import-linter", "mypy", "pytest", "ruff", "types-PyYAML"],
+        "test": ["evo", "hypothesis", "import-linter", "mypy", "pytest", "pytest-xdist", "ruff", "types-PyYAML"],
     },
     entry_points={
         "console_scripts": [f"posefusion = {NAME}.cli.main:main", *(f"{node} = {NAME}.nodes.{node}:main" for node in NODES)]
