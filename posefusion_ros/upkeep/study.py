@@ -15,7 +15,7 @@ JOURNAL_START = b'{"op_code":'
 OPENING_ATTEMPTS = 4
 
 
-class Study:
+class Trials:
     def __init__(self, storage: str, name: str, choices: Mapping[str, Sequence[Any]], openings: Sequence[Choice]) -> None:
         """`storage` is a file or a database's URL. The `openings` are tried before the sampler has a say."""
         self._optuna, self._is_url, self._openings = import_extra("optuna", "sfm"), "://" in storage, openings

@@ -18,7 +18,7 @@ from posefusion_ros.mapping.site import Site
 from posefusion_ros.mapping.survey import Survey, Workspace, has_clock, read_survey
 from posefusion_ros.settings import MapSettings
 from posefusion_ros.upkeep.locating import locate
-from posefusion_ros.upkeep.study import Study
+from posefusion_ros.upkeep.study import Trials
 
 CHOICES: dict[str, tuple[Any, ...]] = {
     "spatial_consistency": (50.0, 25.0, 100.0),
@@ -115,7 +115,7 @@ def tune(
         )
         return mean
 
-    study = Study(
+    study = Trials(
         storage,
         _study_name(base, [*routes, *(one.truth for one in held)]),
         {name: (value, *CHOICES[name]) for name, value in plain.items()},

@@ -25,7 +25,7 @@ from posefusion_ros.mapping.structure.references import References
 from posefusion_ros.mapping.structure.tracks import Floors, closed_by_a_third, spatially_consistent
 from posefusion_ros.settings import MapSettings
 from posefusion_ros.threads import ahead
-from posefusion_ros.upkeep.study import Study
+from posefusion_ros.upkeep.study import Trials
 from posefusion_ros.upkeep.updating import _in_plain_sight
 
 NOISE = 5e-4
@@ -186,7 +186,7 @@ def test_a_study_outlives_a_lost_trial_and_half_a_line(tmp_path):
     pytest.importorskip("optuna")
 
     def opened():
-        return Study(str(tmp_path / "study"), "map", {"size": (1, 2, 3)}, [{"size": 1}, {"size": 2}])
+        return Trials(str(tmp_path / "study"), "map", {"size": (1, 2, 3)}, [{"size": 1}, {"size": 2}])
 
     assert opened().begin().params == {"size": 1}
     with (tmp_path / "study").open("ab") as file:
