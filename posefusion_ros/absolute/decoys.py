@@ -5,8 +5,8 @@ import numpy as np
 from posefusion_ros.absolute.patch_matcher import Match
 from posefusion_ros.geometry.pose import Array
 
-MARGIN = 0.1
-"""The view's rim, as a share of each side."""
+MARGIN, IMAGE_MARGIN = 0.1, 0.15
+"""The rim of what should be in view, and of the image, as a share of each side."""
 SHORTFALL, MIN_MISSED = 0.3, 6
 
 
@@ -14,6 +14,9 @@ def is_framed(match: Match) -> bool:
     """On no side does the fit reach the rim of what should be in view. Edges may run on past a frame; corners may be few."""
     shares = (match.tried - match.in_view.min(0)) / (np.ptp(match.in_view, axis=0) + 1)
     sides = np.hstack([shares < MARGIN, shares > 1 - MARGIN]).T
+    # Where the map ends well inside the image, as it does at a bare floor, a picture may end too. Only its rim vouches.
+    in_image = match.tried / (match.view.camera.width, match.view.camera.height)
+    sides &= np.hstack([in_image < IMAGE_MARGIN, in_image > 1 - IMAGE_MARGIN]).T
     middle = ~sides.any(0)
     return any(
         _falls_short(match, ~middle & kind, middle & kind)
