@@ -229,7 +229,7 @@ class PatchMatcher:
 
         best = max(filter(None, map(tried, OTHER_FOCAL_ERRORS)), key=lambda one: one.corner_share, default=None)
         best = self._refined(best, believed) if best and best.corner_share > match.corner_share / CLEARLY_MORE else None
-        return best if best and best.corner_share > CLEARLY_MORE * match.corner_share and best.focal_jump > 0 else None
+        return best if best and best.corner_share > CLEARLY_MORE * match.corner_share else None
 
     def _refined(self, first: Match, believed: Lens, features: FeatureMatches | None = None) -> Match | None:
         match: Match | None = first

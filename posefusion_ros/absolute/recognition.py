@@ -73,7 +73,8 @@ class Recognizer:
         found.sort(key=lambda one: (-one.evidence, -one.match.share))
         if _is_above(found, self._policy.promising_evidence):
             doubted = not view.lens.is_known and found[0].unexplained > self._policy.whole_view
-            if doubted and (better := self._matcher.through_other_lens(found[0].match, view.lens)):
+            better = self._matcher.through_other_lens(found[0].match, view.lens) if doubted else None
+            if better and self._policy.doubts_lens(better):
                 found[0] = self.weigh(better, query)
             found += self._in_the_rest(view, query, clues, found[0].match, known)
         # Structure alone fits some part of nearly any view, so a rival needs evidence of its own.
